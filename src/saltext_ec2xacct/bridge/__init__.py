@@ -1,0 +1,1 @@
+"""Private. Salt's side of things: settings in; results, events, cache and keys out."""

@@ -1,0 +1,342 @@
+"""A create from start to end, with stock's events in stock's order."""
+
+import contextlib
+import functools
+import logging
+import re
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.bridge import cache
+from saltext_ec2xacct.bridge import claims
+from saltext_ec2xacct.bridge import deploy
+from saltext_ec2xacct.bridge import entry
+from saltext_ec2xacct.bridge import exit_status
+from saltext_ec2xacct.bridge import journal
+from saltext_ec2xacct.bridge import minion_keys
+from saltext_ec2xacct.bridge import redact
+from saltext_ec2xacct.bridge import vetting
+from saltext_ec2xacct.bridge.context import DRIVER
+from saltext_ec2xacct.bridge.context import Context
+from saltext_ec2xacct.bridge.context import Place
+from saltext_ec2xacct.bridge.context import alias_of
+from saltext_ec2xacct.bridge.hosts import Host
+from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2 import interfaces
+from saltext_ec2xacct.ec2 import launch
+from saltext_ec2xacct.ec2 import model
+from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2 import request
+from saltext_ec2xacct.ec2 import ssm
+from saltext_ec2xacct.ec2 import tags
+from saltext_ec2xacct.ec2 import volumes
+from saltext_ec2xacct.ec2 import waiting
+from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.ec2.lookups import Lookups
+from saltext_ec2xacct.ec2.made import Made
+from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.fleet.survey import Found
+
+log = logging.getLogger(__name__)
+
+#: After this long EC2 would have listed an interrupted launch, so its token is not reused.
+_RESUMABLE = 3600
+
+
+def create(context: Context, vm: Any, call: str | None) -> dict[str, Any]:
+    if call or not isinstance(vm, dict):
+        raise Failure("create cannot be run with -a or -f. Use -p or -m.")
+    host = Host(context, vm["name"], vm)
+    try:
+        with claims.creating(context, host.name):
+            return _Creation(host).run()
+    finally:
+        claims.release(context, [host.name])
+
+
+@contextlib.contextmanager
+def _signals_ignored() -> Iterator[None]:
+    """A second Ctrl-C, or the pool's SIGTERM, must not cut an undo short."""
+    on_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
+    before = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+
+
+class _Creation:
+    def __init__(self, host: Host) -> None:
+        self.host, self.context, self.name = host, host.context, host.name
+        self.alias = host.ours.alias
+        self.account = host.ours.account(host.region)
+        self.made = Made(self.account)
+        self.claim = self.context.plan.claims.get(self.name)
+        self.key_id = minion_keys.key_id(self.name, host.layered)
+        self.previous_key = self.claim.previous_key if self.claim else None
+        self.indexed_before = cache.indexed(self.context, self.name)
+        self.record: journal.Record | None = None
+        #: Once set, a failure keeps this instance.
+        self.kept: str | None = None
+        self.deploying = False
+
+    def run(self) -> dict[str, Any]:
+        try:
+            return self._create()
+        except BaseException as error:
+            with _signals_ignored():
+                message = f"Creating {self.name} failed. {entry.describe(error)} {self._clean_up(error)}"
+                if isinstance(error, Exception):
+                    raise Failure(message) from None
+                log.error("%s", message)
+                exit_status.fail(self.context)
+                if self.context.stack.in_pool:  # Core would go on to the next host, or hang.
+                    exit_status.exit_now()
+            raise
+
+    @functools.cached_property
+    def place(self) -> Place:
+        return Place.of(self.account)
+
+    def _fire(self, suffix: str, label: str, subject: str = "", /, **data: Any) -> None:
+        self.context.fire(subject or self.name, suffix, label, data, self.place)
+
+    def _create(self) -> dict[str, Any]:
+        context, host, account = self.context, self.host, self.account
+        warnings: list[str] = []
+        checked = vetting.check(host, warnings, render=True)
+        spec, login = checked.spec, checked.login
+        self.spec = spec
+        for warning in () if self.claim else warnings:
+            log.warning("%s", warning)
+        self._check_name()
+        public = redact.for_publishing(host.vm)
+        naming = ["name", "profile", "provider", "driver"]
+        self._fire("creating", "starting create", **context.filtered("creating", public, naming))
+        driver, profile = host.vm.get("driver", DRIVER), host.vm.get("profile")
+        indexed = {"id": self.name, "profile": profile, "driver": DRIVER}
+        cache.set_indexed(context, self.name, indexed | {"provider": alias_of(driver)})
+
+        instance_id = self._adopt(spec.adopt) if spec.adopt else self._launch()
+        self._fire("querying", "querying instance", instance_id=instance_id)
+        instance = launch.await_address(account, instance_id, login.ssh_interface, spec.address_pace)
+        instance = launch.await_running(account, instance, spec.address_pace)
+        reactor = host.settings().get("reactor", values.boolean, False)
+        if reactor:
+            self._fire("query_reactor", "instance queried", data=[query.to_dict(instance.reservation)])
+        self._tag(instance)
+        interfaces.adjust(account, spec.interfaces, instance)
+        tagged_volumes = self._tag_mapped_volumes(instance)
+
+        address = instance.address(login.ssh_interface)
+        learned = {
+            "instance_id": instance_id,
+            "ssh_host": address,
+            "salt_host": instance.address(login.salt_interface) or address,
+            "location": account.region,
+            "account_id": self.place.account_id,
+        }
+        if login.deploy:
+            self.kept = instance_id
+            self._fire("waiting_for_ssh", "waiting for ssh", ip_address=address)
+            learned |= deploy.await_login(login, account, instance_id, address)
+            if reactor:
+                self._fire("ssh_ready_reactor", "ssh is available", ip_address=address)
+        result = self._attach_volumes(instance)
+        if spec.ssm_document:
+            ssm.associate_new(account, instance_id, spec.ssm_document, spec.address_pace)
+        self.deploying = True
+        result |= deploy.bootstrap(host, login, learned)
+        self.kept = instance_id
+
+        extras = {key: host.layered.get(key) for key in ("volumes", "ssm_document")}
+        created = {"name": self.name, "profile": profile, "provider": driver}
+        created |= {"instance_id": instance_id} | values.without_unset(extras)
+        self._fire("created", "created instance", **context.filtered("created", created, [*created]))
+        for volume_id, wanted in tagged_volumes.items():
+            self._fire("tagging", "setting tags", f"block_volume_{volume_id}", tags=wanted)
+        return result | self._finish(instance, changed=bool(login.deploy or spec.volumes))
+
+    def _check_name(self) -> None:
+        context, host = self.context, self.host
+        record = journal.under(context, self.name, self.alias)
+        if self.claim is None:
+            # Core has overwritten any key already, and the record may have the only copy.
+            records = journal.read(context, self.name)
+            self.previous_key = next((one.public_key for one in records if one.public_key), None)
+            vetting.refuse_taken(host, vetting.existing(context, [host]).get(self.name))
+            return
+        if record and record.token != self.claim.recorded_token:
+            self.previous_key = record.public_key
+            raise Failure("Another command has just created it.")
+        # The plan can be as old as the operator took to confirm it.
+        for instance in instances.named(self.account, [self.name], detail=False):
+            if instance.live:
+                vetting.refuse_taken(host, Found(instance, [self.alias]))
+
+    def _open_record(self, earlier: journal.Record | None = None) -> journal.Record:
+        self.record = journal.Record(
+            name=self.name,
+            alias=self.alias,
+            region=self.account.region,
+            token=earlier.token if earlier else journal.new_token(self.context),
+            parts_token=(earlier and earlier.parts_token) or journal.new_token(self.context),
+            started=time.time(),
+            profile=self.host.vm.get("profile"),
+            key_id=self.key_id,
+            public_key=self.host.vm.get("pub_key"),
+        )
+        journal.write(self.context, self.record)
+        return self.record
+
+    def _note_instance(self, record: journal.Record, instance_id: str) -> str:
+        record.instance_id = instance_id
+        journal.write(self.context, record)
+        return instance_id
+
+    def _adopt(self, instance_id: str) -> str:
+        instance = waiting.until(
+            lambda: instances.by_id(self.account, instance_id),
+            waiting.Pace(min(self.spec.address_pace.timeout, 60)),
+            f"{self.account} to list instance_id {instance_id}",
+        )
+        self.kept = instance.id
+        return self._note_instance(self._open_record(), instance.id)
+
+    def _interrupted_launch(self) -> journal.Record | None:
+        record = journal.under(self.context, self.name, self.alias)
+        if not record or record.instance_id or record.age > _RESUMABLE:
+            return None
+        if record.region != self.account.region:
+            return None
+        # If EC2 lists it and yet the name is free, it has since been destroyed or renamed.
+        found = instances.launched_with(self.account, record.token)
+        return None if any(not one.live or one.name != self.name for one in found) else record
+
+    def _launch(self) -> str:
+        context, spec = self.context, self.spec
+        known = context.plan.lookups.get((self.alias, self.account.region), {})
+        resolved = request.resolve(spec, Lookups(self.account, dict(known)))
+        earlier = self._interrupted_launch()
+        self.made.resuming = earlier is not None
+        record = self._open_record(earlier)
+        params = launch.prepare(self.made, spec, resolved, record.token, record.parts_token)
+        sent = _as_stock_shows(params, self.host)
+        shown = context.filtered("requesting", sent, list(sent))
+        self._fire("requesting", "requesting instance", kwargs=shown, location=self.account.region)
+        if spec.spot:
+            self._fire("waiting_for_spot", "waiting for spot instance")
+        return self._note_instance(record, launch.run(self.made, spec, params).id)
+
+    def _tag(self, instance: Instance) -> None:
+        """A launch has carried its tags already; reactors still expect the events."""
+        spec = self.spec
+        self._fire("tagging", "setting tags", tags=spec.tags)
+        if spec.adopt:
+            waiting.ride_out(lambda: tags.write(self.account, instance.id, spec.tags))
+        request_id = instance.text("spotInstanceRequestId")
+        if spec.spot_tags and request_id and not spec.adopt:
+            self._fire("tagging", "setting tags", f"spot_request_{request_id}", tags=spec.spot_tags)
+
+    def _tag_mapped_volumes(self, instance: Instance) -> dict[str, dict[str, str]]:
+        wanted = self.spec.device_tags
+        if not wanted:
+            return {}
+        disks = volumes.await_disks(self.account, instance.id, [*wanted], self.spec.address_pace)
+        by_volume = {disks[device]: wanted[device] for device in wanted}
+        for volume_id, own in by_volume.items():
+            waiting.ride_out(functools.partial(tags.write, self.account, volume_id, own))
+        return by_volume
+
+    def _attach_volumes(self, instance: Instance) -> dict[str, Any]:
+        if not self.spec.volumes:
+            return {}
+        self._fire("attaching_volumes", "attaching volumes", volumes=self.host.layered["volumes"])
+        attached = volumes.create_and_attach(
+            self.made,
+            self.spec.volumes,
+            instance,
+            self.name,
+            delete_with_instance=self.spec.delete_volumes,
+            token=journal.new_token(self.context),
+            pace=self.spec.address_pace,
+        )
+        return {"Attached Volumes": attached}
+
+    def _finish(self, instance: Instance, changed: bool) -> dict[str, Any]:
+        context, spec = self.context, self.spec
+        if self.record:
+            self.record.finished = True
+            journal.write(context, self.record)
+        try:
+            if changed or spec.adopt or spec.interfaces:
+                instance = instances.by_id(self.account, instance.id) or instance
+            cache.put(context, self.alias, instance, self.name)
+            for other in self.made.instances if cache.is_on(context) else ():
+                if other != instance.id and (sibling := instances.by_id(self.account, other)):
+                    cache.put(context, self.alias, sibling, launch.sibling_name(self.name, other))
+        except Failure as error:
+            log.warning("%s is created, but its details may be out of date: %s", self.name, error)
+        return instance.node() | {"name": self.name}
+
+    def _clean_up(self, error: BaseException) -> str:
+        """Says what became of everything that was made."""
+        made, record = self.made, self.record
+        if not self.deploying:
+            self._restore_key()
+        if self.kept:
+            others = [one for one in made.ids if one != self.kept] + made.resolve_doubts()
+            along = f", with {', '.join(others)}" if others else ""
+            return (
+                f"Instance {self.kept} in {self.account} is kept for inspection{along}. To remove "
+                f"it: salt-cloud -f destroy {self.alias} instance_id={self.kept} "
+                f"location={self.account.region}"
+            )
+        left = made.undo()
+        cache.set_indexed(self.context, self.name, self.indexed_before)
+        if record:
+            unknown = launch.doubt_about(record.token) in made.in_doubt
+            if unknown or (made.resuming and not made.undone) or isinstance(error, launch.EarlierLaunch):
+                record.parts_token = "" if made.undone else record.parts_token
+                journal.write(self.context, record)
+            elif not made.instances:
+                journal.drop(self.context, record)
+        said = [f"Undone: {', '.join(made.undone)}."] if made.undone else []
+        if left:
+            said.append(f"NOT undone, in {self.account}: {'; '.join(left)}.")
+        return " ".join(said) or "Nothing was made."
+
+    def _restore_key(self) -> None:
+        """Core accepted a new key before calling us, over any that had the name."""
+        ours = self.host.vm.get("pub_key")
+        if ours and minion_keys.read(self.context, self.key_id) == ours:
+            if self.previous_key:
+                minion_keys.accept(self.context, self.key_id, self.previous_key)
+            elif not self.kept:
+                minion_keys.remove(self.context, self.key_id)
+
+
+def _as_stock_shows(params: query.Params, host: Host) -> dict[str, Any]:
+    """The launch as flat Query parameters, with stock's numbering and spot's old names."""
+    hidden = {"UserData": redact.HIDDEN} if "UserData" in params else {}
+    shown = {
+        re.sub(r"\.([0-9]+)", lambda number: f".{int(number[1]) - 1}", key): value
+        for key, value in model.as_query("RunInstances", params | hidden).items()
+        if key != "Version"
+    }
+    if isinstance(host.layered.get("securitygroup"), str) and "SecurityGroup.0" in shown:
+        shown["SecurityGroup.1"] = shown.pop("SecurityGroup.0")
+    if "EbsOptimized" in params:
+        shown["EbsOptimized"] = params["EbsOptimized"]
+    if spot := params.get("InstanceMarketOptions", {}).get("SpotOptions"):
+        own = ("Action", "ClientToken", "InstanceMarketOptions", "MaxCount", "MinCount", "TagSpec")
+        shown |= {f"LaunchSpecification.{k}": v for k, v in shown.items() if not k.startswith(own)}
+        shown |= {"InstanceCount": str(params["MaxCount"]), "Type": spot.get("SpotInstanceType")}
+        shown["SpotPrice"] = (host.layered.get("spot_config") or {}).get("spot_price")
+    return shown

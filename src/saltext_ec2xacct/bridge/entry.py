@@ -1,0 +1,77 @@
+"""The door from the loader: builds the Context, and turns failures into what core understands."""
+
+import logging
+from collections.abc import Callable
+from collections.abc import Mapping
+from typing import Any
+
+from salt.exceptions import SaltCloudSystemExit
+from salt.exceptions import SaltException
+
+from saltext_ec2xacct.bridge import exit_status
+from saltext_ec2xacct.bridge import listing
+from saltext_ec2xacct.bridge.context import DRIVER
+from saltext_ec2xacct.bridge.context import Context
+from saltext_ec2xacct.bridge.context import alias_of
+from saltext_ec2xacct.bridge.stack import Stack
+from saltext_ec2xacct.errors import Failure
+
+log = logging.getLogger(__name__)
+
+
+def unwrapped(dunder: Any) -> Any:
+    return dunder.value() if hasattr(dunder, "value") else dunder
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, Failure | SaltException):
+        return str(error)
+    if not isinstance(error, Exception):
+        return "Interrupted."
+    log.debug("Unexpected failure in the ec2 driver", exc_info=error)
+    return f"{type(error).__name__}: {error} (-l debug shows where)."
+
+
+def run(dunders: Mapping[str, Any], handler: Callable[..., Any], *args: Any) -> Any:
+    stack = Stack()
+    active = unwrapped(dunders.get("__active_provider_name__"))
+    context = Context(
+        opts=getattr(stack.mapper, "opts", None) or unwrapped(dunders["__opts__"]),
+        utils=dunders["__utils__"],
+        alias=stack.innermost("alias") or (alias_of(active) if active else None),
+        stack=stack,
+    )
+    try:
+        return handler(context, *args)
+    # Core swallows a KeyError, and any other stray exception loses every result of a -P run.
+    except Exception as error:
+        message = describe(error)
+    exit_status.fail(context)
+    if stack.in_own_process or "destroy_multiprocessing" in stack:
+        # Raising would print a traceback, or make core remove a live instance's minion key.
+        log.error("%s", message)
+        return {}
+    if "cli.run" in stack and _outside_cores_handler(stack):
+        raise SystemExit(f"Error: {message}")
+    raise SaltCloudSystemExit(message)
+
+
+def configured_provider(dunders: Mapping[str, Any], before_create: Callable[..., None]) -> Any:
+    """Each of core's workers calls this for every provider, so it does as little as it can."""
+    opts = unwrapped(dunders["__opts__"])
+    active = unwrapped(dunders.get("__active_provider_name__"))
+    found = opts["providers"].get(alias_of(active), {}).get(DRIVER, False)
+    if listing.is_prepared(found):
+        return found
+    stack = Stack()
+    if "client.create" in stack:
+        run(dunders, before_create)
+    if stack.mapper and stack.innermost("alias"):
+        return stack.mapper.opts["providers"][stack.innermost("alias")].get(DRIVER, False)
+    return found
+
+
+def _outside_cores_handler(stack: Stack) -> bool:
+    """Where salt-cloud would answer an exception with a traceback, or drop its text."""
+    asking = "get_running_by_names" in stack and "destroy" not in stack
+    return asking and stack.local("cli.run", "self").selected_query_option is None

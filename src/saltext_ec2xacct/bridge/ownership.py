@@ -1,0 +1,88 @@
+"""What this master holds for one instance: its record, its cache entries and its minion key."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from saltext_ec2xacct.bridge import cache
+from saltext_ec2xacct.bridge import files
+from saltext_ec2xacct.bridge import journal
+from saltext_ec2xacct.bridge import minion_keys
+from saltext_ec2xacct.bridge.calls import Call
+from saltext_ec2xacct.bridge.context import DRIVER
+from saltext_ec2xacct.bridge.hosts import Host
+from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.errors import Failure
+
+log = logging.getLogger(__name__)
+
+
+class Ownership:
+    def __init__(self, call: Call, instance: Instance) -> None:
+        self.call, self.context, self.instance = call, call.context, instance
+        name = instance.name
+        self.record = journal.of_instance(self.context, name, instance.id, instance.client_token)
+        profile = self.record.profile if self.record else self._indexed_profile()
+        stated: Mapping[str, Any] = call.target.settings or {}
+        provider = f"{self.context.alias}:{DRIVER}"
+        vm = {**stated, "name": name, "profile": profile, "provider": provider}
+        self.host = Host(self.context, name, vm)
+        recorded = self.record.key_id if self.record else None
+        self.key_id = recorded or minion_keys.key_id(name, self.host.layered)
+
+    def _indexed_profile(self) -> str | None:
+        profile = (cache.indexed(self.context, self.instance.name) or {}).get("profile")
+        return profile if profile in self.context.provider.profiles else None
+
+    def reason_to_keep_key(self) -> str | None:
+        key = minion_keys.read(self.context, self.key_id)
+        if key is None:
+            return None
+        target, name = self.call.target, self.instance.name
+        has_namesake, doubtful = target.has_namesake, target.doubtful
+        if has_namesake is None:
+            survey = self.context.find([name], also=self.context.usual_regions())
+            has_namesake = any(one.instance.id != self.instance.id for one in survey.live(name))
+            doubtful = bool(survey.misses)
+        if has_namesake:
+            return "another live instance has the same name"
+        if doubtful and not (self.record and self.record.public_key == key):
+            return "a provider that could not be asked may hold a namesake"
+        return None
+
+    def forget(self) -> None:
+        if reason := self.reason_to_keep_key():
+            log.warning("Minion key %s is kept: %s.", self.key_id, reason)
+        else:
+            minion_keys.remove(self.context, self.key_id)
+        if not self.call.target.has_namesake:
+            cache.set_indexed(self.context, self.instance.name, None)
+        cache.forget(self.context, self.context.provider.alias, self.instance)
+        if self.record:
+            journal.drop(self.context, self.record)
+
+    def key_id_after_rename(self, new_name: str) -> str | None:
+        """None if no key is to move. Raises if it cannot move without harming another."""
+        new_id = minion_keys.key_id(new_name, self.host.layered)
+        if new_id == self.key_id or minion_keys.read(self.context, self.key_id) is None:
+            return None
+        if reason := self.reason_to_keep_key():
+            log.warning("Minion key %s keeps its name: %s.", self.key_id, reason)
+            return None
+        if not files.is_file_name(new_id) or minion_keys.read(self.context, new_id) is not None:
+            raise Failure(f"Minion key {new_id} is taken, or is no file name. Choose another name.")
+        return new_id
+
+    def rename(self, new_name: str, new_key_id: str | None) -> None:
+        context, old_name = self.context, self.instance.name
+        if new_key_id:
+            minion_keys.rename(context, self.key_id, new_key_id)
+        cache.forget(context, context.provider.alias, self.instance)
+        if indexed := cache.indexed(context, old_name):
+            cache.set_indexed(context, new_name, {**indexed, "id": new_name})
+            if not self.call.target.has_namesake:
+                cache.set_indexed(context, old_name, None)
+        if self.record:
+            journal.drop(context, self.record)
+            self.record.name, self.record.key_id = new_name, new_key_id
+            journal.write(context, self.record)

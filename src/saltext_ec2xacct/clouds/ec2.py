@@ -1,0 +1,877 @@
+"""
+The ``ec2`` driver of salt-cloud.
+
+An action, shown with ``-a``, also runs against one provider as
+``salt-cloud -f ACTION PROVIDER name=NAME`` or ``instance_id=ID``, and needs
+``ec2:DescribeInstances`` to find its instance. With ``-f``, ``location=REGION`` picks the region,
+except in ``set_tags``, where it is a tag. Any failure raises ``SaltCloudSystemExit``.
+"""
+
+import importlib.util
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from saltext_ec2xacct.bridge import actions
+from saltext_ec2xacct.bridge import calls
+from saltext_ec2xacct.bridge import create as create_
+from saltext_ec2xacct.bridge import destroy as destroy_
+from saltext_ec2xacct.bridge import entry
+from saltext_ec2xacct.bridge import functions
+from saltext_ec2xacct.bridge import listing
+from saltext_ec2xacct.bridge import planning
+from saltext_ec2xacct.bridge import storage
+
+log = logging.getLogger(__name__)
+
+__virtualname__ = "ec2"
+
+_Name = str | None
+_Arguments = dict[str, Any] | None
+_Kind = str | None
+
+
+def __virtual__() -> str | tuple[bool, str]:
+    if importlib.util.find_spec("botocore") is None:
+        reason = "The ec2 driver needs boto3. Install saltext-ec2xacct with its dependencies."
+        log.error(reason)  # Core's own warning leaves the reason out.
+        return False, reason
+    return __virtualname__
+
+
+def _run(handler: Callable[[calls.Call], Any], name: Any, kwargs: Any, call: _Kind) -> Any:
+    return entry.run(globals(), calls.dispatch, handler, name, kwargs, call)
+
+
+def get_configured_provider() -> Any:
+    """
+    Give core the active provider's settings, or ``False`` if none is active.
+    """
+    return entry.configured_provider(globals(), planning.before_create)
+
+
+def optimize_providers(providers: dict[str, Any]) -> Any:
+    """
+    Plan the command, and give core the providers that it has to list.
+    """
+    return entry.run(globals(), planning.optimize_providers, providers)
+
+
+def create(vm_: Any = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Launch an instance and deploy its minion.
+
+    Gives the node, with ``deployed`` and any ``Attached Volumes``. ``salt-run ec2xacct.policy``
+    prints what a profile needs.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -p web web1
+        salt-cloud -m /etc/salt/shop.map
+    """
+    return entry.run(globals(), create_.create, vm_, call)
+
+
+def list_nodes(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    List each instance's id, name, image, size, state and addresses.
+
+    Needs ``ec2:DescribeInstances``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -Q
+    """
+    return entry.run(globals(), listing.nodes, "list_nodes", kwargs, call)
+
+
+def list_nodes_full(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    List everything that EC2 reports of each instance.
+
+    Needs ``ec2:DescribeInstances``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -F
+    """
+    return entry.run(globals(), listing.nodes, "list_nodes_full", kwargs, call)
+
+
+def list_nodes_select(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    List the fields of each instance that ``query.selection`` names.
+
+    Needs ``ec2:DescribeInstances``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -S
+    """
+    return entry.run(globals(), listing.nodes, "list_nodes_select", kwargs, call)
+
+
+def list_nodes_min(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    List each instance's id and state.
+
+    Needs ``ec2:DescribeInstances``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f list_nodes_min prod
+    """
+    return entry.run(globals(), listing.nodes, "list_nodes_min", kwargs, call)
+
+
+def avail_locations(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    List the regions that the account may use.
+
+    Needs ``ec2:DescribeRegions``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud --list-locations prod
+    """
+    return _run(functions.avail_locations, name, kwargs, call)
+
+
+def avail_images(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    List the images of ``owner``: the argument, else the provider's or the main cloud file's
+    setting, else ``amazon``.
+
+    Needs ``ec2:DescribeImages``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud --list-images prod
+        salt-cloud -f avail_images prod owner=self
+    """
+    return _run(functions.avail_images, name, kwargs, call)
+
+
+def avail_sizes(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    List the instance types that the region offers, by family.
+
+    Needs ``ec2:DescribeInstanceTypes``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud --list-sizes prod
+    """
+    return _run(functions.avail_sizes, name, kwargs, call)
+
+
+def whoami(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Show the provider's source, each hop, the account, the region, the expiry and the driver in use.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f whoami prod
+    """
+    return _run(functions.whoami, name, kwargs, call)
+
+
+def destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Terminate an instance and remove its minion key.
+
+    Gives ``instanceId``, ``previousState`` and ``currentState``, and where they apply ``newname``,
+    ``spotInstance``, ``released_eips`` and ``remaining_eips``. Needs ``ec2:TerminateInstances``,
+    ``ec2:DescribeInstanceAttribute`` and ``ec2:CreateTags``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -d web1
+        salt-cloud -f destroy prod instance_id=i-0123456789abcdef0
+    """
+    return _run(destroy_.destroy, name, kwargs, call)
+
+
+def show_instance(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Show everything that EC2 reports of an instance.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a show_instance web1
+        salt-cloud -f show_instance prod name=web1
+    """
+    return _run(actions.show_instance, name, kwargs, call)
+
+
+def start(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Start a stopped instance, without waiting for it.
+
+    Needs ``ec2:StartInstances``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a start web1
+    """
+    return _run(actions.start, name, kwargs, call)
+
+
+def stop(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Stop an instance, without waiting for it.
+
+    Needs ``ec2:StopInstances``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a stop web1
+    """
+    return _run(actions.stop, name, kwargs, call)
+
+
+def reboot(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Reboot an instance.
+
+    Needs ``ec2:RebootInstances``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a reboot web1
+    """
+    return _run(actions.reboot, name, kwargs, call)
+
+
+def rename(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Give an instance and its minion key the name ``newname``, which must be free.
+
+    Needs ``ec2:CreateTags``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a rename web1 newname=web2
+    """
+    return _run(actions.rename, name, kwargs, call)
+
+
+def set_tags(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Set each ``KEY=VALUE`` as a tag of an instance, or of ``resource_id``, and list its tags.
+
+    Needs ``ec2:CreateTags`` and ``ec2:DescribeTags``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a set_tags web1 team=shop stage=live
+        salt-cloud -f set_tags prod resource_id=vol-0123456789abcdef0 team=shop
+    """
+    return _run(actions.set_tags, name, kwargs, call)
+
+
+def get_tags(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    List the tags of an instance, or of ``resource_id``.
+
+    Needs ``ec2:DescribeTags``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a get_tags web1
+    """
+    return _run(actions.get_tags, name, kwargs, call)
+
+
+def del_tags(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Delete the comma-separated ``tags`` of an instance, or of ``resource_id``, and list the rest.
+
+    Needs ``ec2:DeleteTags`` and ``ec2:DescribeTags``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a del_tags web1 tags=team,stage
+    """
+    return _run(actions.del_tags, name, kwargs, call)
+
+
+def show_term_protect(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Say whether termination protection is on, as ``true`` or ``false``.
+
+    Needs ``ec2:DescribeInstanceAttribute``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a show_term_protect web1
+    """
+    return _run(actions.show_term_protect, name, kwargs, call)
+
+
+def enable_term_protect(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Turn termination protection on.
+
+    Needs ``ec2:ModifyInstanceAttribute`` and ``ec2:DescribeInstanceAttribute``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a enable_term_protect web1
+    """
+    return _run(actions.enable_term_protect, name, kwargs, call)
+
+
+def disable_term_protect(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Turn termination protection off.
+
+    Needs ``ec2:ModifyInstanceAttribute`` and ``ec2:DescribeInstanceAttribute``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a disable_term_protect web1
+    """
+    return _run(actions.disable_term_protect, name, kwargs, call)
+
+
+def show_detailed_monitoring(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Show the state of detailed monitoring.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a show_detailed_monitoring web1
+    """
+    return _run(actions.show_detailed_monitoring, name, kwargs, call)
+
+
+def enable_detailed_monitoring(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Turn detailed monitoring on.
+
+    Needs ``ec2:MonitorInstances``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a enable_detailed_monitoring web1
+    """
+    return _run(actions.enable_detailed_monitoring, name, kwargs, call)
+
+
+def disable_detailed_monitoring(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Turn detailed monitoring off.
+
+    Needs ``ec2:UnmonitorInstances``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a disable_detailed_monitoring web1
+    """
+    return _run(actions.disable_detailed_monitoring, name, kwargs, call)
+
+
+def show_delvol_on_destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Show which volumes are deleted with the instance.
+
+    ``device`` or ``volume_id`` picks one.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a show_delvol_on_destroy web1
+    """
+    return _run(actions.show_delvol_on_destroy, name, kwargs, call)
+
+
+def delvol_on_destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Have ``device``, ``volume_id``, or else every volume, deleted with the instance.
+
+    Needs ``ec2:ModifyInstanceAttribute``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a delvol_on_destroy web1 device=/dev/sdf
+    """
+    return _run(actions.delvol_on_destroy, name, kwargs, call)
+
+
+def keepvol_on_destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Have ``device``, ``volume_id``, or else every volume, outlive the instance.
+
+    Needs ``ec2:ModifyInstanceAttribute``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a keepvol_on_destroy web1 device=/dev/sdf
+    """
+    return _run(actions.keepvol_on_destroy, name, kwargs, call)
+
+
+def get_console_output(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Show the instance's console, as ``output_decoded``.
+
+    Needs ``ec2:GetConsoleOutput``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a get_console_output web1
+    """
+    return _run(actions.get_console_output, name, kwargs, call)
+
+
+def get_password_data(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Show a Windows instance's encrypted password, and ``password`` too when given the private key as
+    ``key`` or ``key_file``.
+
+    Needs ``ec2:GetPasswordData``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a get_password_data win1 key_file=/etc/salt/prod.pem
+    """
+    return _run(actions.get_password_data, name, kwargs, call)
+
+
+def ssm_create_association(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Associate the Systems Manager document ``ssm_document`` with an instance.
+
+    Needs ``ssm:CreateAssociation``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a ssm_create_association web1 ssm_document=baseline
+    """
+    return _run(actions.ssm_create_association, name, kwargs, call)
+
+
+def ssm_describe_association(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Show an instance's association with ``ssm_document``.
+
+    Needs ``ssm:DescribeAssociation``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a ssm_describe_association web1 ssm_document=baseline
+    """
+    return _run(actions.ssm_describe_association, name, kwargs, call)
+
+
+def create_attach_volumes(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Create and attach ``volumes``, given as in a profile.
+
+    Takes ``del_all_vols_on_destroy``, and ``zone`` if it is the instance's. Needs
+    ``ec2:CreateVolume``, ``ec2:DescribeVolumes`` and ``ec2:AttachVolume``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a create_attach_volumes web1 volumes='[{device: /dev/sdf, size: 20}]'
+    """
+    return _run(storage.create_attach_volumes, name, kwargs, call)
+
+
+def attach_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Attach ``volume_id`` to an instance as ``device``.
+
+    Needs ``ec2:AttachVolume``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a attach_volume web1 volume_id=vol-0123456789abcdef0 device=/dev/sdf
+    """
+    return _run(storage.attach_volume, name, kwargs, call)
+
+
+def detach_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Detach ``volume_id`` from this instance, and from no other.
+
+    Needs ``ec2:DetachVolume``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a detach_volume web1 volume_id=vol-0123456789abcdef0
+    """
+    return _run(storage.detach_volume, name, kwargs, call)
+
+
+def delete_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Delete ``volume_id``.
+
+    Needs ``ec2:DeleteVolume``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f delete_volume prod volume_id=vol-0123456789abcdef0
+    """
+    return _run(storage.delete_volume, name, kwargs, call)
+
+
+def create_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Create a volume in ``zone``.
+
+    Takes ``size`` (10 GiB without a snapshot), ``snapshot``, ``type``, ``iops``, ``throughput``,
+    ``encrypted``, ``kmskeyid`` and ``tags``. Needs ``ec2:CreateVolume``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f create_volume prod zone=eu-west-1a size=20 type=gp3 tags='{team: shop}'
+    """
+    return _run(storage.create_volume, name, kwargs, call)
+
+
+def describe_volumes(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    List every volume, or the comma-separated ``volume_id``.
+
+    Needs ``ec2:DescribeVolumes``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f describe_volumes prod
+    """
+    return _run(storage.describe_volumes, name, kwargs, call)
+
+
+def show_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    List the comma-separated ``volume_id``, or an instance's volumes.
+
+    Needs ``ec2:DescribeVolumes``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -a show_volume web1
+        salt-cloud -f show_volume prod volume_id=vol-0123456789abcdef0
+    """
+    return _run(storage.show_volume, name, kwargs, call)
+
+
+def create_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Snapshot ``volume_id``.
+
+    Takes ``description``. Needs ``ec2:CreateSnapshot``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f create_snapshot prod volume_id=vol-0123456789abcdef0
+    """
+    return _run(storage.create_snapshot, name, kwargs, call)
+
+
+def delete_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Delete ``snapshot_id``.
+
+    Needs ``ec2:DeleteSnapshot``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f delete_snapshot prod snapshot_id=snap-0123456789abcdef0
+    """
+    return _run(storage.delete_snapshot, name, kwargs, call)
+
+
+def copy_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Copy ``source_snapshot_id`` from ``source_region``, and give the copy's id.
+
+    Takes ``description``. Needs ``ec2:CopySnapshot``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f copy_snapshot prod source_region=us-east-1 source_snapshot_id=snap-01234567
+    """
+    return _run(storage.copy_snapshot, name, kwargs, call)
+
+
+def describe_snapshots(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    List snapshots.
+
+    Takes ``snapshot_id`` or ``snapshot_ids``, ``owner`` and ``restorable_by``, each comma-
+    separated. Needs ``ec2:DescribeSnapshots``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f describe_snapshots prod owner=self
+    """
+    return _run(storage.describe_snapshots, name, kwargs, call)
+
+
+def create_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Create the key pair ``keyname``, and give its private key as ``keyMaterial``.
+
+    Needs ``ec2:CreateKeyPair``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f create_keypair prod keyname=deploy
+    """
+    return _run(functions.create_keypair, name, kwargs, call)
+
+
+def import_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Import the public key in ``file`` as ``keyname``.
+
+    Needs ``ec2:ImportKeyPair``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f import_keypair prod keyname=deploy file=/etc/salt/deploy.pub
+    """
+    return _run(functions.import_keypair, name, kwargs, call)
+
+
+def show_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Show the key pair ``keyname``.
+
+    Needs ``ec2:DescribeKeyPairs``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f show_keypair prod keyname=deploy
+    """
+    return _run(functions.show_keypair, name, kwargs, call)
+
+
+def delete_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Delete the key pair ``keyname``.
+
+    Needs ``ec2:DeleteKeyPair``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f delete_keypair prod keyname=deploy
+    """
+    return _run(functions.delete_keypair, name, kwargs, call)
+
+
+def show_image(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Show the image whose id is ``image``.
+
+    Needs ``ec2:DescribeImages``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f show_image prod image=ami-0123456789abcdef0
+    """
+    return _run(functions.show_image, name, kwargs, call)
+
+
+def register_image(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Register the image ``ami_name`` from ``block_device_mapping``, or from ``snapshot_id``,
+    ``root_device_name`` and ``volume_type`` (gp2).
+
+    Takes ``description``, ``virtualization_type`` and ``architecture``. Needs
+    ``ec2:RegisterImage``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f register_image prod ami_name=base snapshot_id=snap-01234567 \
+            root_device_name=/dev/xvda
+    """
+    return _run(functions.register_image, name, kwargs, call)
+
+
+def update_pricing(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Withdrawn. Fails with a message that says so.
+    """
+    return _run(functions.pricing, name, kwargs, call)
+
+
+def show_pricing(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+    """
+    Withdrawn. Fails with a message that says so.
+    """
+    return _run(functions.pricing, name, kwargs, call)
+
+
+def volume_create(**kwargs: Any) -> Any:
+    """
+    Do as ``create_volume`` for the ``cloud`` module and states.
+
+    The name becomes the volume's ``Name`` tag. Needs ``ec2:CreateVolume`` and ``ec2:CreateTags``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call cloud.volume_create prod data zone=eu-west-1a size=20
+    """
+    return _run(storage.volume_create, None, kwargs, "function")
+
+
+def volume_list(**kwargs: Any) -> Any:
+    """
+    Do as ``describe_volumes`` for the ``cloud`` module.
+
+    The volume states get a mapping by name. Needs ``ec2:DescribeVolumes``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call cloud.volume_list prod
+    """
+    return _run(storage.volume_list, None, kwargs, "function")
+
+
+def volume_delete(**kwargs: Any) -> Any:
+    """
+    Delete the one volume with this name or id, for the ``cloud`` module and states.
+
+    Needs ``ec2:DescribeVolumes`` and ``ec2:DeleteVolume``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call cloud.volume_delete prod data
+    """
+    return _run(storage.volume_delete, None, kwargs, "function")
+
+
+def volume_attach(**kwargs: Any) -> Any:
+    """
+    Attach the one volume with this name or id to ``server_name``, as ``device``.
+
+    Needs ``ec2:DescribeVolumes`` and ``ec2:AttachVolume``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call cloud.volume_attach prod data server_name=web1 device=/dev/sdf
+    """
+    return _run(storage.volume_attach, None, kwargs, "function")
+
+
+def volume_detach(**kwargs: Any) -> Any:
+    """
+    Detach the one volume with this name or id, from ``server_name`` if that is given.
+
+    Needs ``ec2:DescribeVolumes`` and ``ec2:DetachVolume``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-call cloud.volume_detach prod data server_name=web1
+    """
+    return _run(storage.volume_detach, None, kwargs, "function")

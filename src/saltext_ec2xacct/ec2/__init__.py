@@ -1,0 +1,1 @@
+"""Private. EC2 in one account and region."""

@@ -1,0 +1,58 @@
+"""What an instance tells EC2: its console output and its Windows password."""
+
+import base64
+import re
+from typing import Any
+
+from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.identity.account import Account
+
+_HOST_KEYS = re.compile(
+    r"-----BEGIN SSH HOST KEY KEYS-----(.*?)-----END SSH HOST KEY KEYS-----", re.DOTALL
+)
+_KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/=]+)")
+
+
+def output(account: Account, instance_id: str) -> dict[str, Any]:
+    result = query.flat(query.call(account, "GetConsoleOutput", InstanceId=instance_id))
+    if "output" in result:
+        result["output_decoded"] = base64.b64decode(result.pop("output") or "")
+    return result
+
+
+def host_keys(account: Account, instance_id: str) -> list[str] | None:
+    """Only each key's type and data: the rest of the console is the instance's to forge."""
+    printed = output(account, instance_id).get("output_decoded", b"").decode(errors="replace")
+    blocks = _HOST_KEYS.findall(printed)
+    return (_KEY.findall(blocks[-1]) or None) if blocks else None
+
+
+def password_data(account: Account, instance_id: str, pem: bytes | None) -> dict[str, Any]:
+    result = query.flat(query.call(account, "GetPasswordData", InstanceId=instance_id))
+    sealed = (result.get("passwordData") or "").strip()
+    if pem and sealed:
+        result["password"] = _decrypt(pem, base64.b64decode(sealed))
+    return result
+
+
+def _decrypt(pem: bytes, sealed: bytes) -> str:
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric import padding
+
+    load: Any = (
+        serialization.load_ssh_private_key
+        if b"OPENSSH PRIVATE KEY" in pem
+        else serialization.load_pem_private_key
+    )
+    try:
+        password: str = load(pem, None).decrypt(sealed, padding.PKCS1v15()).decode()
+    except (AttributeError, TypeError, ValueError):
+        password = ""
+    # OpenSSL answers a wrong key with random bytes and no error.
+    if not password or not password.isprintable():
+        raise ConfigError(
+            "The password cannot be decrypted. Give the RSA private key, without a passphrase, "
+            "of the key pair that the instance was launched with."
+        )
+    return password

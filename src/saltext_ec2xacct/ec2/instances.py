@@ -1,0 +1,184 @@
+"""Finds instances. Every answer is matched to the name or id that was asked for."""
+
+import re
+from collections.abc import Collection
+from collections.abc import Iterator
+from dataclasses import dataclass
+from dataclasses import field
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.errors import AwsError
+from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.identity.account import Account
+
+LIVE = ("pending", "running", "stopping", "stopped")
+STATES = (*LIVE, "shutting-down", "terminated")
+
+#: EC2 takes 200 filter values in a call, of 255 characters each.
+_MOST_FILTER_VALUES = 190
+_LONGEST_FILTER_VALUE = 255
+
+
+def is_id(name: str) -> bool:
+    return re.fullmatch("i-([0-9a-f]{8}|[0-9a-f]{17})", name) is not None
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    id: str
+    name: str
+    state: str
+    account_id: str
+    region: str
+    launched: str
+    client_token: str
+    image: str
+    size: str
+    private_ip: str
+    public_ip: str
+    #: Large, so a listing of a whole fleet leaves it out.
+    reservation: Element = field(compare=False, repr=False)
+    item: Element = field(compare=False, repr=False)
+
+    @property
+    def live(self) -> bool:
+        return self.state in LIVE
+
+    def text(self, path: str) -> str:
+        return query.text(self.item, path)
+
+    def address(self, interface: str) -> str:
+        return self.private_ip if interface == "private_ips" else self.public_ip
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "image": self.image,
+            "name": self.name,
+            "size": self.size,
+            "state": self.state,
+            "private_ips": self.private_ip or [],
+            "public_ips": self.public_ip or [],
+        }
+
+    def node(self) -> dict[str, Any]:
+        return query.to_dict(self.item) | self.summary()
+
+    def __str__(self) -> str:
+        return f"{self.id} (account {self.account_id}, {self.region}, {self.state})"
+
+
+_LEFT_OUT = Element("item")
+
+
+def from_reservation(reservation: Element, region: str, detail: bool = True) -> Iterator[Instance]:
+    owner = query.text(reservation, "ownerId")
+    for item in reservation.iterfind("instancesSet/item"):
+        instance_id = query.text(item, "instanceId")
+        yield Instance(
+            id=instance_id,
+            name=query.tags_of(item).get("Name") or instance_id,
+            state=query.text(item, "instanceState/name"),
+            account_id=owner,
+            region=region,
+            launched=query.text(item, "launchTime"),
+            client_token=query.text(item, "clientToken"),
+            image=query.text(item, "imageId"),
+            size=query.text(item, "instanceType"),
+            private_ip=query.text(item, "privateIpAddress"),
+            public_ip=query.text(item, "ipAddress"),
+            reservation=reservation if detail else _LEFT_OUT,
+            item=item if detail else _LEFT_OUT,
+        )
+
+
+def _describe(account: Account, detail: bool = True, **params: Any) -> list[Instance]:
+    reservations = query.paged(account, "DescribeInstances", "reservationSet", **params)
+    found = (one for item in reservations for one in from_reservation(item, account.region, detail))
+    return list({instance.id: instance for instance in found}.values())
+
+
+def search(account: Account, *filters: query.Params, detail: bool = True) -> list[Instance]:
+    return _describe(account, detail, Filters=list(filters), MaxResults=1000)
+
+
+def named(account: Account, names: Collection[str], detail: bool = True) -> list[Instance]:
+    """Instances in any state that have one of these names or ids."""
+    ids = [name for name in names if is_id(name)]
+    others = [name for name in names if not is_id(name)]
+    filters = [
+        query.exactly(key, *texts)
+        for key, texts in (("instance-id", ids), ("tag:Name", others))
+        if texts
+    ]
+    sent = [value for one in filters for value in one["Values"]]
+    if len(sent) > _MOST_FILTER_VALUES or any(len(one) > _LONGEST_FILTER_VALUE for one in sent):
+        found = search(account, detail=detail)
+    else:
+        found = [one for sift in filters for one in search(account, sift, detail=detail)]
+    wanted = set(others)
+    return list({one.id: one for one in found if one.id in ids or one.name in wanted}.values())
+
+
+def launched_with(account: Account, client_token: str) -> list[Instance]:
+    found = search(account, query.exactly("client-token", client_token))
+    return [instance for instance in found if instance.client_token == client_token]
+
+
+def by_id(account: Account, instance_id: str) -> Instance | None:
+    try:
+        found = _describe(account, InstanceIds=[instance_id])
+    except AwsError as error:
+        if error.not_found:
+            return None
+        raise
+    return next((instance for instance in found if instance.id == instance_id), None)
+
+
+def get(account: Account, instance_id: str) -> Instance:
+    instance = by_id(account, instance_id)
+    if instance is None:
+        raise Failure(f"There is no instance {instance_id} in {account}.")
+    return instance
+
+
+def change_state(account: Account, operation: str, instance_id: str) -> dict[str, Any]:
+    """Starts, stops or terminates, and gives the states before and after."""
+    root = query.call(account, operation, InstanceIds=[instance_id])
+    for item in root.iterfind("instancesSet/item"):
+        if query.text(item, "instanceId") == instance_id:
+            return query.to_dict(item)
+    raise AwsError(
+        f"The reply to ec2:{operation} in {account} does not mention {instance_id}.",
+        "BadReply",
+        uncertain=True,
+    )
+
+
+def protection(account: Account, instance_id: str) -> str:
+    root = query.call(
+        account,
+        "DescribeInstanceAttribute",
+        InstanceId=instance_id,
+        Attribute="disableApiTermination",
+    )
+    return query.text(root, "disableApiTermination/value")
+
+
+def protect(account: Account, instance_id: str, on: bool) -> None:
+    query.call(
+        account,
+        "ModifyInstanceAttribute",
+        InstanceId=instance_id,
+        DisableApiTermination={"Value": on},
+    )
+
+
+def cancel_spot_request(account: Account, request_id: str) -> dict[str, Any]:
+    root = query.call(account, "CancelSpotInstanceRequests", SpotInstanceRequestIds=[request_id])
+    for item in root.iterfind("spotInstanceRequestSet/item"):
+        if query.text(item, "spotInstanceRequestId") == request_id:
+            return query.to_dict(item)
+    raise Failure(f"EC2 did not confirm that spot request {request_id} in {account} is cancelled.")

@@ -1,0 +1,173 @@
+"""Launches exactly once, and waits for the result."""
+
+import functools
+from collections.abc import Callable
+
+from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2 import interfaces
+from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2 import tags
+from saltext_ec2xacct.ec2 import waiting
+from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.ec2.made import Made
+from saltext_ec2xacct.ec2.request import Request
+from saltext_ec2xacct.ec2.spec import Spec
+from saltext_ec2xacct.errors import AwsError
+from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.identity.account import Account
+
+_NO_SPOT_YET = ("InsufficientInstanceCapacity", "SpotMaxPriceTooLow", "UnfulfillableCapacity")
+_NEW_PROFILE = ("Invalid IAM Instance Profile", "has no associated IAM Roles")
+#: A mistyped instance profile looks like a new one, so this wait is short.
+_NEW_RESOURCE = waiting.Pace(15)
+_LOST_REPLY = waiting.Pace(8, max_failures=2)
+
+
+def prepare(made: Made, spec: Spec, request: Request, token: str, parts_token: str) -> query.Params:
+    """Makes the interfaces and addresses that come first, and gives the whole request."""
+    ids: list[str | None] = []
+    for number, interface in enumerate(request.interfaces):
+        if interface.made_beforehand:
+            own_token = f"{parts_token}-n{number}"
+            created = interfaces.create(made, interface, spec.default_tags, own_token)
+            ids.append(made.interfaces[-1])
+            mark = f"{token}/{number}"
+            interfaces.give_addresses(made, interface, created, mark, spec.default_tags)
+        else:
+            ids.append(interface.supplied_id)
+    params = request.with_interfaces(ids) | {"ClientToken": token}
+    attached = {entry.get("NetworkInterfaceId") for entry in params.get("NetworkInterfaces", ())}
+    made.borrowed |= {one for one in attached if one and one not in made.interfaces}
+    made.protected = bool(params.get("DisableApiTermination") or params.get("LaunchTemplate"))
+    return params
+
+
+def run(made: Made, spec: Spec, params: query.Params) -> Instance:
+    """Gives the instance that takes the name. Any others that were asked for get their own."""
+    account, token = made.account, params["ClientToken"]
+
+    def record(found: list[Instance]) -> list[Instance]:
+        made.instances[:] = [instance.id for instance in found]
+        made.spot_requests[:] = filter(None, (one.text("spotInstanceRequestId") for one in found))
+        return found
+
+    def find_out() -> list[Instance]:
+        probe = functools.partial(instances.launched_with, account, token)
+        return record(waiting.until(lambda: probe() or None, _LOST_REPLY, "the launch to show"))
+
+    def send() -> list[Instance]:
+        try:
+            root = query.call(account, "RunInstances", **params)
+        except AwsError as error:
+            if not error.uncertain and error.code != "IdempotentParameterMismatch":
+                raise
+            return _after_doubt(error, find_out, made)
+        found = instances.from_reservation(root, account.region)
+        return record([instance for instance in found if instance.client_token in (token, "")])
+
+    def just_made(error: AwsError) -> bool:
+        if error.code == "InvalidParameterValue":
+            return any(phrase in str(error) for phrase in _NEW_PROFILE)
+        return error.code == "InvalidNetworkInterfaceID.NotFound" and bool(made.interfaces)
+
+    with made.making(doubt_about(token), find_out):
+        launched = waiting.ride_out(
+            lambda: waiting.ride_out(
+                send, waiting.SETTLING if made.interfaces else _NEW_RESOURCE, just_made
+            ),
+            spec.spot_pace,
+            _spot_patience(spec),
+        )
+        if not launched:
+            raise AwsError(f"RunInstances in {account} gave no instance.", uncertain=True)
+    *others, chosen = launched
+    for other in others:
+        named = {"Name": sibling_name(spec.name, other.id)}
+        waiting.ride_out(functools.partial(tags.write, account, other.id, named))
+    return chosen
+
+
+def doubt_about(token: str) -> str:
+    return f"an instance with client token {token}"
+
+
+def sibling_name(name: str, instance_id: str) -> str:
+    return f"{name[:236]}-{instance_id}"
+
+
+def _after_doubt(
+    error: AwsError, find_out: Callable[[], list[Instance]], made: Made
+) -> list[Instance]:
+    if error.code == "IdempotentParameterMismatch":
+        # That instance is not this run's to undo, and nor is anything that it uses.
+        made.interfaces.clear()
+        made.addresses.clear()
+        raise EarlierLaunch(
+            f"An interrupted run has already launched this host in {made.account}, with other "
+            "settings. It will be listed shortly; deploy it or destroy it."
+        )
+    try:
+        return find_out()
+    except Failure:
+        raise error from None
+
+
+class EarlierLaunch(Failure):
+    pass
+
+
+def _spot_patience(spec: Spec) -> Callable[[AwsError], bool]:
+    failures = 0
+
+    def passing(error: AwsError) -> bool:
+        nonlocal failures
+        failures += error.uncertain
+        bearable = error.uncertain and failures < spec.spot_pace.max_failures
+        return spec.spot and (error.code in _NO_SPOT_YET or bearable)
+
+    return passing
+
+
+def await_address(account: Account, instance_id: str, interface: str, pace: waiting.Pace) -> Instance:
+    seen = False
+
+    def probe() -> Instance | None:
+        nonlocal seen
+        instance = instances.by_id(account, instance_id)
+        if instance is None:
+            return None
+        seen = True
+        _require_alive(instance)
+        return instance if instance.address(interface) else None
+
+    kind = "private" if interface == "private_ips" else "public"
+    try:
+        return waiting.until(probe, pace, f"{instance_id} in {account} to get a {kind} address")
+    except waiting.Timeout as error:
+        if not seen:
+            hint = "EC2 never listed it."
+        elif kind == "public":
+            hint = "If its subnet gives none, set ssh_interface: private_ips."
+        else:
+            hint = "Raise wait_for_ip_timeout."
+        raise Failure(f"{error} {hint}") from None
+
+
+def await_running(account: Account, instance: Instance, pace: waiting.Pace) -> Instance:
+    """An address can come before the failure that ends a launch, such as a denied KMS key."""
+
+    def probe() -> Instance | None:
+        current = instances.by_id(account, instance.id)
+        if current:
+            _require_alive(current)
+        return current if current and current.state != "pending" else None
+
+    if instance.state != "pending":
+        return instance
+    return waiting.until(probe, pace, f"{instance.id} in {account} to run")
+
+
+def _require_alive(instance: Instance) -> None:
+    if not instance.live:
+        reason = instance.text("stateReason/message") or instance.text("stateReason/code")
+        raise Failure(f"Instance {instance} died at launch. StateReason: {reason or 'none given'}")

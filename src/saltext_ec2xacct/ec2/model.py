@@ -1,0 +1,121 @@
+"""Translates settings as people write them into requests, by botocore's model of EC2."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.identity import transport
+
+
+def shape_of(operation: str, member: str | None = None) -> Any:
+    shape = transport.service_model("ec2").operation_model(operation).input_shape
+    return shape.members[member] if member else shape
+
+
+def spellings(shape: Any) -> dict[str, str]:
+    """Each name of a structure's members, the Query API's too, and what botocore calls it."""
+    names = {}
+    for name, member in shape.members.items():
+        query = member.serialization.get("queryName") or member.serialization.get("name", name)
+        names[query[0].upper() + query[1:]] = name
+    return names | {name: name for name in shape.members}
+
+
+def undotted(value: Any, where: str) -> dict[str, Any]:
+    """``{"Ebs.VolumeSize": 40}`` as ``{"Ebs": {"VolumeSize": 40}}``, one level down."""
+    result: dict[str, Any] = {}
+    for key, item in values.mapping(value, where).items():
+        head, _, rest = str(key).partition(".")
+        item = {rest: item} if rest else item
+        earlier = result.get(head)
+        if earlier is None or item is None:
+            result[head] = earlier if item is None else item
+        elif isinstance(earlier, Mapping) and isinstance(item, Mapping) and not {*earlier} & {*item}:
+            result[head] = {**earlier, **item}
+        else:
+            raise ConfigError(f"{where}: {key} is given twice. Keep one.")
+    return result
+
+
+def fit(value: Any, shape: Any, where: str) -> Any:
+    kind = shape.type_name
+    if kind == "structure":
+        return _structure(value, shape, where)
+    if kind == "list":
+        return [
+            fit(item, shape.member, f"{where}: item {number}")
+            for number, item in enumerate(_items(value, where), 1)
+        ]
+    if kind == "boolean":
+        return values.boolean(value, where)
+    if kind in ("integer", "long"):
+        return values.integer(value, where)
+    if kind in ("double", "float"):
+        return values.number(value, where)
+    if kind == "timestamp":
+        return _timestamp(value, where)
+    return values.text(value, where)
+
+
+def _structure(value: Any, shape: Any, where: str) -> dict[str, Any]:
+    names, result = spellings(shape), {}
+    for key, item in undotted(value, where).items():
+        name = names.get(key)
+        if name is None:
+            guess = values.nearest(key, names, 0.7)
+            raise ConfigError(
+                f"{where}: EC2 has no parameter {key!r} here. "
+                + (f"Write {guess}." if guess else "A very new one needs a newer botocore.")
+            )
+        if name in result:
+            raise ConfigError(f"{where}: {name} is given under two of its names. Keep one.")
+        if name == "NoDevice":  # Its presence is the instruction, and its value must be empty.
+            if item is not False:
+                result[name] = ""
+        elif not values.is_unset(item):
+            result[name] = fit(item, shape.members[name], f"{where}: {key}")
+    return result
+
+
+def _items(value: Any, where: str) -> list[Any]:
+    if isinstance(value, Mapping) and all(re.match(r"[0-9]{1,9}(\.|$)", str(key)) for key in value):
+        numbered = undotted(value, where)
+        value = [numbered[key] for key in sorted(numbered, key=int)]
+    return values.listed(value)
+
+
+def _timestamp(value: Any, where: str) -> str:
+    import botocore.utils
+
+    try:
+        return str(botocore.utils.parse_to_aware_datetime(values.text(value, where)).isoformat())
+    except (ValueError, RuntimeError, OverflowError):
+        raise values.wrong_kind(where, "a time such as 2030-01-31T12:00:00Z", value) from None
+
+
+def check(operation: str, params: Mapping[str, Any], where: str) -> None:
+    import botocore.validate
+
+    report = botocore.validate.ParamValidator().validate(params, shape_of(operation))
+    if report.has_errors():
+        raise ConfigError(f"{where}: {report.generate_report()}")
+
+
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings merge; anything else, lists included, is replaced."""
+    result = dict(base)
+    for key, value in over.items():
+        both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both else value
+    return result
+
+
+def as_query(operation: str, params: Mapping[str, Any]) -> dict[str, Any]:
+    """The flat parameters that go on the wire."""
+    import botocore.serialize
+
+    serializer = botocore.serialize.create_serializer("ec2", include_validation=False)
+    operation_model = transport.service_model("ec2").operation_model(operation)
+    return dict(serializer.serialize_to_request(params, operation_model)["body"])

@@ -1,0 +1,107 @@
+"""EC2 calls, answered in the Query API's own names, which reactors and scripts read."""
+
+import re
+import xml.etree.ElementTree as ET
+from collections.abc import Iterable
+from collections.abc import Iterator
+from collections.abc import Mapping
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from saltext_ec2xacct.errors import AwsError
+from saltext_ec2xacct.identity import transport
+from saltext_ec2xacct.identity.account import Account
+
+Params = dict[str, Any]
+#: A list of items and the request's URL, which several stock functions return.
+Pair = tuple[list[dict[str, Any]], str]
+
+
+def call(account: Account, operation: str, /, **params: Any) -> Element:
+    body = account.call("ec2", operation, **params)[transport.XML]
+    try:
+        # Without the default namespace, elements are found by their plain names.
+        root = ET.fromstring(body.replace(b' xmlns="', b' ns="', 1))
+    except ET.ParseError:
+        root = None
+    if root is None or root.tag != f"{operation}Response":
+        raise AwsError(
+            f"ec2:{operation} in {account} got a reply that is not EC2's (BadReply). "
+            "Check the endpoint and proxy settings.",
+            "BadReply",
+            uncertain=True,
+        )
+    if root.findtext("return") == "false":
+        raise AwsError(f"ec2:{operation} in {account} was not carried out.", "NotDone")
+    return root
+
+
+def paged(account: Account, operation: str, set_name: str, /, **params: Any) -> Iterator[Element]:
+    """The items of every page. A page can be empty and still have a successor."""
+    while True:
+        root = call(account, operation, **params)
+        yield from root.iterfind(f"{set_name}/item")
+        token = root.findtext("nextToken")
+        if not token:
+            return
+        if token == params.get("NextToken"):
+            raise AwsError(f"ec2:{operation} in {account} repeats a page (BadReply).", "BadReply")
+        params["NextToken"] = token
+
+
+def describe(
+    account: Account, operation: str, set_name: str, /, **params: Any
+) -> list[dict[str, Any]]:
+    return [to_dict(item) for item in paged(account, operation, set_name, **params)]
+
+
+def pair(account: Account, operation: str, items: Iterable[dict[str, Any]] = ()) -> Pair:
+    return list(items), f"{account.endpoint_url('ec2').rstrip('/')}/?Action={operation}"
+
+
+def to_dict(element: Element) -> dict[str, Any]:
+    """Leaves are text or None; a repeated child becomes a list."""
+    if len(element) == 0:
+        return {element.tag: element.text}
+    result: dict[str, Any] = {}
+    for child in element:
+        name = child.tag
+        if name not in result:
+            result[name] = to_dict(child) if len(child) else child.text
+        elif isinstance(result[name], list):
+            result[name].append(to_dict(child))
+        else:
+            result[name] = [result[name], to_dict(child)]
+    return result
+
+
+def flat(root: Element) -> dict[str, Any]:
+    """Top-level elements merged into one mapping, in which a nested set loses its name."""
+    return {key: value for child in root for key, value in to_dict(child).items()}
+
+
+def text(element: Element, path: str) -> str:
+    return element.findtext(path) or ""
+
+
+def tags_of(element: Element) -> dict[str, str]:
+    return {text(tag, "key"): text(tag, "value") for tag in element.iterfind("tagSet/item")}
+
+
+def pattern(name: str, *patterns: str) -> Params:
+    """A filter in which ``*`` and ``?`` are wildcards."""
+    return {"Name": name, "Values": list(patterns)}
+
+
+def exactly(name: str, *texts: str) -> Params:
+    return pattern(name, *(re.sub(r"([*?\\])", r"\\\1", value) for value in texts))
+
+
+def tag_list(tags: Mapping[str, str]) -> list[Params]:
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
+
+
+def tagged(resource_type: str, tags: Mapping[str, str]) -> Params:
+    """The parameter that tags a resource as it is made. EC2 rejects an empty one."""
+    specification = {"ResourceType": resource_type, "Tags": tag_list(tags)}
+    return {"TagSpecifications": [specification]} if tags else {}

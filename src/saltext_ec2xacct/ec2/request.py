@@ -1,0 +1,128 @@
+"""Resolves a Spec's names into one RunInstances request. Reads, and makes nothing."""
+
+import copy
+from dataclasses import dataclass
+
+from saltext_ec2xacct.ec2 import interfaces
+from saltext_ec2xacct.ec2 import model
+from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2 import tags
+from saltext_ec2xacct.ec2.interfaces import Interface
+from saltext_ec2xacct.ec2.lookups import Lookups
+from saltext_ec2xacct.ec2.query import Params
+from saltext_ec2xacct.ec2.spec import Spec
+from saltext_ec2xacct.errors import ConfigError
+
+
+@dataclass
+class Request:
+    params: Params
+    interfaces: list[Interface]
+
+    def with_interfaces(self, ids: list[str | None]) -> Params:
+        """``ids`` has, for each interface, the one to attach or None for the launch to make it."""
+        attached = list(map(interfaces.for_launch, self.interfaces, ids))
+        return self.params | ({"NetworkInterfaces": attached} if attached else {})
+
+
+def resolve(spec: Spec, lookups: Lookups) -> Request:
+    params = copy.deepcopy(model.merged(spec.request, spec.launch_options))
+    if spec.image and "ImageId" not in params:
+        params["ImageId"] = lookups.image_id(spec.image, spec.image_owners, f"{spec.where}: image")
+    zone = params.get("Placement", {}).get("AvailabilityZone")
+    if zone:
+        lookups.check_zone(zone, f"{spec.where}: availability_zone")
+    if spec.subnet_name and "SubnetId" not in params:
+        params["SubnetId"] = lookups.subnet_id(spec.subnet_name, zone, f"{spec.where}: subnetname")
+    if spec.delete_root:
+        _delete_root(spec, params, lookups)
+    resolved = copy.deepcopy(spec.interfaces)
+    _place(spec, params, resolved, lookups, zone)
+    _tag(spec, params, resolved)
+    return Request(params, resolved)
+
+
+def _delete_root(spec: Spec, params: Params, lookups: Lookups) -> None:
+    where = f"{spec.where}: del_root_vol_on_destroy"
+    if "ImageId" not in params:
+        raise ConfigError(f"{where} needs image, to find the root device.")
+    device = lookups.root_device(params["ImageId"], where)
+    if device is None:
+        return
+    mappings = params.setdefault("BlockDeviceMappings", [])
+    root = next((item for item in mappings if item.get("DeviceName") == device), None)
+    if root is None:
+        root = {"DeviceName": device}
+        mappings.append(root)
+    root.setdefault("Ebs", {})["DeleteOnTermination"] = True
+
+
+def _place(
+    spec: Spec, params: Params, resolved: list[Interface], lookups: Lookups, zone: str | None
+) -> None:
+    """Beside interfaces, EC2 wants the subnet and the groups inside each of them."""
+    for interface in resolved:
+        if interface.supplied_id:
+            continue
+        own = interface.params
+        if interface.subnet_name and "SubnetId" not in own:
+            where = f"{interface.where}: subnetname"
+            own["SubnetId"] = lookups.subnet_id(interface.subnet_name, zone, where)
+        if "SubnetId" in params:
+            own.setdefault("SubnetId", params["SubnetId"])
+        if "SubnetId" not in own and interface.made_beforehand:
+            raise ConfigError(f"{interface.where} needs SubnetId or subnetname.")
+        if interface.group_names and "Groups" not in own:
+            where = f"{interface.where}: securitygroupname"
+            own["Groups"] = [
+                lookups.group_id(name, own.get("SubnetId"), where) for name in interface.group_names
+            ]
+    entries = [one.params for one in resolved] or params.get("NetworkInterfaces", [])
+    subnet_id = params.get("SubnetId")
+    if not entries and not subnet_id and not (spec.group_names or "SecurityGroupIds" in params):
+        for name in params.get("SecurityGroups", ()):
+            lookups.check_group(name, f"{spec.where}: securitygroup")
+        return
+    ids = params.pop("SecurityGroupIds", [])
+    names = dict.fromkeys(params.pop("SecurityGroups", ()), "securitygroup")
+    if "SecurityGroupIds" not in spec.launch_options:
+        names |= dict.fromkeys(spec.group_names, "securitygroupname")
+
+    def groups(subnet: str | None) -> list[str]:
+        found = (lookups.group_id(n, subnet, f"{spec.where}: {key}") for n, key in names.items())
+        return list(dict.fromkeys([*ids, *found]))
+
+    if not entries:
+        if ids or names:
+            params["SecurityGroupIds"] = groups(subnet_id)
+        return
+    params.pop("SubnetId", None)
+    for entry in entries:
+        if "NetworkInterfaceId" not in entry:
+            if subnet_id:
+                entry.setdefault("SubnetId", subnet_id)
+            if "Groups" not in entry and (ids or names):
+                entry["Groups"] = groups(entry.get("SubnetId"))
+
+
+def _tag(spec: Spec, params: Params, resolved: list[Interface]) -> None:
+    wanted = {"instance": spec.tags, "volume": spec.default_tags}
+    listed = params.get("NetworkInterfaces")
+    if resolved:
+        makes_interface = any(interface.made_by_launch for interface in resolved)
+    else:
+        makes_interface = not listed or any("NetworkInterfaceId" not in one for one in listed)
+    if makes_interface:  # Otherwise EC2 refuses tags for interfaces.
+        wanted["network-interface"] = spec.default_tags
+    if spec.spot_tags:
+        wanted["spot-instances-request"] = spec.spot_tags
+    for stated in params.get("TagSpecifications", ()):
+        extra = {tag["Key"]: tag.get("Value", "") for tag in stated.get("Tags", ())}
+        wanted[stated["ResourceType"]] = wanted.get(stated["ResourceType"], {}) | extra
+    wanted["instance"] = wanted["instance"] | {"Name": spec.name}
+    where = f"{spec.where}: launch_options: TagSpecifications"
+    params["TagSpecifications"] = [
+        {"ResourceType": kind, "Tags": query.tag_list(tags.checked(held, where))}
+        for kind, held in wanted.items()
+        if held
+    ]

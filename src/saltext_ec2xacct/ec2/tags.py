@@ -1,0 +1,64 @@
+"""Tags on any resource."""
+
+from collections.abc import Callable
+from collections.abc import Mapping
+from typing import Any
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2 import waiting
+from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.identity.account import Account
+
+_READ_BACK = waiting.Pace(30)
+
+
+def parse(value: Any, where: str) -> dict[str, str]:
+    return {} if values.is_unset(value) else checked(values.text_mapping(value, where), where)
+
+
+def checked(tags: dict[str, str], where: str) -> dict[str, str]:
+    if len(tags) > 50:
+        raise ConfigError(f"{where} comes to {len(tags)} tags in all, and EC2 allows 50.")
+    for key, value in tags.items():
+        if not 0 < len(key) <= 128:
+            raise ConfigError(f"{where}: key {key[:40]!r} must have 1 to 128 characters.")
+        if key.lower().startswith("aws:"):
+            raise ConfigError(f"{where}: key {key!r} starts with aws:, which AWS reserves.")
+        if len(value) > 256:
+            raise ConfigError(f"{where}: the value of {key!r} is over EC2's 256 characters.")
+    return tags
+
+
+def read(account: Account, resource_id: str) -> list[dict[str, Any]]:
+    filters = [query.exactly("resource-id", resource_id)]
+    found = query.describe(account, "DescribeTags", "tagSet", Filters=filters)
+    return [tag for tag in found if tag["resourceId"] == resource_id]
+
+
+def write(account: Account, resource_id: str, tags: Mapping[str, str]) -> None:
+    query.call(account, "CreateTags", Resources=[resource_id], Tags=query.tag_list(tags))
+
+
+def write_and_read(
+    account: Account, resource_id: str, tags: Mapping[str, str]
+) -> list[dict[str, Any]]:
+    write(account, resource_id, tags)
+    return _read_once(account, resource_id, lambda held: tags.items() <= held.items())
+
+
+def delete_and_read(account: Account, resource_id: str, keys: list[str]) -> list[dict[str, Any]]:
+    if not keys:  # To EC2, an empty list means every tag.
+        raise ConfigError("Name the tags to delete, as tags=one,two.")
+    query.call(account, "DeleteTags", Resources=[resource_id], Tags=[{"Key": key} for key in keys])
+    return _read_once(account, resource_id, lambda held: held.keys().isdisjoint(keys))
+
+
+def _read_once(
+    account: Account, resource_id: str, settled: Callable[[dict[str, str]], bool]
+) -> list[dict[str, Any]]:
+    def probe() -> list[dict[str, Any]] | None:
+        found = read(account, resource_id)
+        return found if settled({tag["key"]: tag.get("value") or "" for tag in found}) else None
+
+    return waiting.until(probe, _READ_BACK, f"the change to show in the tags of {resource_id}")

@@ -1,0 +1,1 @@
+"""Private. Many accounts at once."""

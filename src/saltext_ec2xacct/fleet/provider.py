@@ -1,0 +1,100 @@
+"""A configured provider, and the regions that it is searched in."""
+
+import functools
+from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.identity import settings as identity_settings
+from saltext_ec2xacct.identity.account import Account
+from saltext_ec2xacct.identity.settings import Identity
+
+DEFAULT_REGION = "us-east-1"
+
+
+@dataclass
+class Provider:
+    alias: str
+    settings: Mapping[str, Any]
+    profiles: Mapping[str, Mapping[str, Any]]
+    host_id: Callable[[], str]
+    #: ``-L`` or the main cloud file's ``location``, which beats every other region.
+    override: Any = None
+
+    @property
+    def where(self) -> str:
+        return f"Provider '{self.alias}'"
+
+    @property
+    def enabled(self) -> bool:
+        """An unreadable value counts as enabled, so that ``identity`` reports it."""
+        try:
+            return self._enabled()
+        except ConfigError:
+            return True
+
+    def _enabled(self) -> bool:
+        stated = self.settings.get("enabled")
+        return values.is_unset(stated) or values.boolean(stated, f"{self.where}: enabled")
+
+    @functools.cached_property
+    def identity(self) -> Identity:
+        if not self._enabled():
+            raise ConfigError(f"{self.where} has enabled: False. Enable it, or use another.")
+        return identity_settings.parse(self.settings, self.where)
+
+    def stated_region(self, location: Any = None, where: str = "") -> str | None:
+        """``location`` is a profile's or an argument's, and ``where`` says whose."""
+        for value, source in (
+            (self.override, "-L or location"),
+            (location, f"{where}: location"),
+            (self.settings.get("location"), f"{self.where}: location"),
+        ):
+            if not values.is_unset(value):
+                return values.region(value, source)
+        return None
+
+    def region(self, location: Any = None, where: str = "") -> str:
+        return self.stated_region(location, where) or DEFAULT_REGION
+
+    def regions(self) -> list[str]:
+        """Where listings look."""
+        if self.override:
+            return [self.region()]
+        extra = values.comma_words(self.settings.get("locations"), f"{self.where}: locations")
+        return _distinct(
+            [
+                self.region(),
+                *self._profile_regions(),
+                *(values.region(item, f"{self.where}: locations") for item in extra),
+            ]
+        )
+
+    def _profile_regions(self) -> list[str]:
+        return [
+            self.region(profile.get("location"), f"Profile '{name}'")
+            for name, profile in self.profiles.items()
+        ]
+
+    def only_by_default(self, region: str) -> bool:
+        """Whether nothing in the configuration points at this region, though it is searched."""
+        return (
+            region == DEFAULT_REGION
+            and self.stated_region() is None
+            and bool(self.profiles)
+            and region not in self._profile_regions()
+            and region not in values.comma_words(self.settings.get("locations"), self.where)
+        )
+
+    def account(self, region: str | None = None) -> Account:
+        return Account(
+            self.alias, self.identity, region or self.region(), self.host_id, self.stated_region()
+        )
+
+
+def _distinct(regions: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(regions))

@@ -1,0 +1,148 @@
+"""Asks many accounts for their instances, and keeps track of those that did not answer."""
+
+import collections
+import functools
+import logging
+from collections.abc import Callable
+from collections.abc import Collection
+from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import dataclass
+from dataclasses import field
+from typing import Any
+
+from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.errors import UNREACHABLE
+from saltext_ec2xacct.errors import AwsError
+from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.errors import code_of
+from saltext_ec2xacct.fleet import fanout
+from saltext_ec2xacct.fleet.provider import Provider
+from saltext_ec2xacct.identity.account import Account
+
+log = logging.getLogger(__name__)
+
+#: Accounts that must fail to reach a region, with none succeeding, before the rest stop trying.
+_FAILURES_TO_GIVE_UP = 3
+
+
+@dataclass(frozen=True)
+class Found:
+    instance: Instance
+    #: Every provider that reaches it, in the order of the configuration.
+    aliases: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.instance} under provider '{self.aliases[0]}'"
+
+
+@dataclass(frozen=True)
+class Miss:
+    alias: str
+    account_id: str | None
+    region: str | None
+    error: Failure
+
+    def __str__(self) -> str:
+        place = ", ".join(filter(None, (f"account {self.account_id or 'unknown'}", self.region)))
+        return f"Provider '{self.alias}' ({place}) could not be listed. {self.error}"
+
+
+@dataclass
+class Survey:
+    found: list[Found] = field(default_factory=list)
+    misses: list[Miss] = field(default_factory=list)
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[Found]]:
+        index = collections.defaultdict(list)
+        for one in self.found:
+            index[one.instance.id].append(one)
+            if not instances.is_id(one.instance.name):
+                index[one.instance.name].append(one)
+        return dict(index)
+
+    def matching(self, name: str, alias: str | None = None) -> list[Found]:
+        """What has this name or id, in any state."""
+        return [one for one in self._by_name.get(name, ()) if alias in (None, *one.aliases)]
+
+    def live(self, name: str, alias: str | None = None) -> list[Found]:
+        return [one for one in self.matching(name, alias) if one.instance.live]
+
+    def missed(self, aliases: Collection[str | None]) -> list[Miss]:
+        return [miss for miss in self.misses if miss.alias in aliases]
+
+
+class _Outages:
+    """Spares each further account the timeouts of a region that nobody can reach."""
+
+    def __init__(self) -> None:
+        self._failures: dict[Any, list[Failure]] = collections.defaultdict(list)
+        self._answered: set[Any] = set()
+
+    def ask(self, account: Account, ask: Callable[[Account], list[Instance]]) -> list[Instance]:
+        key = (account.region, account.home_region, account.identity.connection)
+        if key not in self._answered and len(self._failures[key]) >= _FAILURES_TO_GIVE_UP:
+            raise AwsError(
+                f"Region {account.region} gave other accounts no answer ({UNREACHABLE}), so this "
+                "one was not asked. Check the network, proxy and endpoint settings.",
+                UNREACHABLE,
+            )
+        try:
+            found = ask(account)
+        except Failure as error:
+            if code_of(error) == UNREACHABLE:
+                self._failures[key].append(error)
+            raise
+        self._answered.add(key)
+        return found
+
+
+def take(
+    providers: Iterable[Provider],
+    ask: Callable[[Account], list[Instance]],
+    concurrency: int,
+    *,
+    also: Mapping[str, Collection[str]] | None = None,
+    only: Collection[str] = (),
+    progress: fanout.Progress | None = None,
+) -> Survey:
+    """``also`` adds regions to a provider's own; ``only`` replaces every provider's."""
+    survey = Survey()
+    places: list[tuple[Provider, Account]] = []
+    for provider in providers:
+        try:
+            extra = (also or {}).get(provider.alias, ())
+            regions = dict.fromkeys(only or [*provider.regions(), *extra])
+            places += [(provider, provider.account(region)) for region in regions]
+        except Failure as error:
+            survey.misses.append(Miss(provider.alias, None, None, error))
+    outages = _Outages()
+    answers = fanout.run(lambda place: outages.ask(place[1], ask), places, concurrency, progress)
+    answered = {
+        provider.alias
+        for (provider, _), answer in zip(places, answers, strict=True)
+        if not isinstance(answer, Failure)
+    }
+    seen: dict[tuple[str, str], Found] = {}
+    for (provider, account), answer in zip(places, answers, strict=True):
+        if not isinstance(answer, Failure):
+            for instance in answer:
+                key = (instance.region, instance.id)
+                seen.setdefault(key, Found(instance, [])).aliases.append(provider.alias)
+            continue
+        miss = Miss(provider.alias, account.known_id, account.region, answer)
+        asked_for = only or account.region in (also or {}).get(provider.alias, ())
+        if provider.alias in answered and not asked_for and _is_shut(provider, account, answer):
+            log.warning("%s Give the provider a location to stop it being searched.", miss)
+        else:
+            survey.misses.append(miss)
+    survey.found = list(seen.values())
+    return survey
+
+
+def _is_shut(provider: Provider, account: Account, error: Failure) -> bool:
+    """Whether a region that nobody chose is one that the account may not use at all."""
+    refused = isinstance(error, AwsError) and (error.denied or error.code == "AuthFailure")
+    return refused and provider.only_by_default(account.region)

@@ -1,0 +1,1 @@
+"""Private. Who we are and where: credentials, role chains and signed calls."""

@@ -1,0 +1,28 @@
+"""Keeps botocore's logging, which holds whole requests and replies, away from our calls."""
+
+import contextlib
+import contextvars
+import logging
+from collections.abc import Iterator
+
+_ours = contextvars.ContextVar("ec2xacct_call", default=False)
+
+
+def _someone_elses(_record: logging.LogRecord) -> bool:
+    return not _ours.get()
+
+
+def watch_botocore() -> None:
+    """Call after importing botocore: a logger's filters do not reach its children."""
+    for name in list(logging.root.manager.loggerDict):
+        if name.startswith("botocore"):
+            logging.getLogger(name).addFilter(_someone_elses)
+
+
+@contextlib.contextmanager
+def botocore_silenced() -> Iterator[None]:
+    token = _ours.set(True)
+    try:
+        yield
+    finally:
+        _ours.reset(token)
