@@ -91,7 +91,9 @@ class _Creation:
             return self._create()
         except BaseException as error:
             with _signals_ignored():
-                message = f"Creating {self.name} failed. {entry.describe(error)} {self._clean_up(error)}"
+                message = (
+                    f"Creating {self.name} failed. {entry.describe(error)} {self._clean_up(error)}"
+                )
                 if isinstance(error, Exception):
                     raise Failure(message) from None
                 log.error("%s", message)
@@ -125,11 +127,15 @@ class _Creation:
 
         instance_id = self._adopt(spec.adopt) if spec.adopt else self._launch()
         self._fire("querying", "querying instance", instance_id=instance_id)
-        instance = launch.await_address(account, instance_id, login.ssh_interface, spec.address_pace)
+        instance = launch.await_address(
+            account, instance_id, login.ssh_interface, spec.address_pace
+        )
         instance = launch.await_running(account, instance, spec.address_pace)
         reactor = host.settings().get("reactor", values.boolean, False)
         if reactor:
-            self._fire("query_reactor", "instance queried", data=[query.to_dict(instance.reservation)])
+            self._fire(
+                "query_reactor", "instance queried", data=[query.to_dict(instance.reservation)]
+            )
         self._tag(instance)
         interfaces.adjust(account, spec.interfaces, instance)
         tagged_volumes = self._tag_mapped_volumes(instance)
@@ -158,7 +164,9 @@ class _Creation:
         extras = {key: host.layered.get(key) for key in ("volumes", "ssm_document")}
         created = {"name": self.name, "profile": profile, "provider": driver}
         created |= {"instance_id": instance_id} | values.without_unset(extras)
-        self._fire("created", "created instance", **context.filtered("created", created, [*created]))
+        self._fire(
+            "created", "created instance", **context.filtered("created", created, [*created])
+        )
         for volume_id, wanted in tagged_volumes.items():
             self._fire("tagging", "setting tags", f"block_volume_{volume_id}", tags=wanted)
         return result | self._finish(instance, changed=bool(login.deploy or spec.volumes))
@@ -302,7 +310,11 @@ class _Creation:
         cache.set_indexed(self.context, self.name, self.indexed_before)
         if record:
             unknown = launch.doubt_about(record.token) in made.in_doubt
-            if unknown or (made.resuming and not made.undone) or isinstance(error, launch.EarlierLaunch):
+            if (
+                unknown
+                or (made.resuming and not made.undone)
+                or isinstance(error, launch.EarlierLaunch)
+            ):
                 record.parts_token = "" if made.undone else record.parts_token
                 journal.write(self.context, record)
             elif not made.instances:

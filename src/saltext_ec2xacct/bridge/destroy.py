@@ -2,17 +2,13 @@
 
 import logging
 import uuid
-from collections.abc import Mapping
 from typing import Any
 
 from saltext_ec2xacct import values
-from saltext_ec2xacct.bridge import cache
 from saltext_ec2xacct.bridge import choosing
 from saltext_ec2xacct.bridge import exit_status
-from saltext_ec2xacct.bridge import journal
 from saltext_ec2xacct.bridge import minion_keys
 from saltext_ec2xacct.bridge.calls import Call
-from saltext_ec2xacct.bridge.context import DRIVER
 from saltext_ec2xacct.bridge.ownership import Ownership
 from saltext_ec2xacct.ec2 import addresses
 from saltext_ec2xacct.ec2 import instances

@@ -98,7 +98,9 @@ def show_keypair(call: Call) -> Pair:
     call.is_function("keyname")
     name = call.word("keyname")
     found = query.describe(call.home, "DescribeKeyPairs", "keySet", KeyNames=[name])
-    return query.pair(call.home, "DescribeKeyPairs", (one for one in found if one["keyName"] == name))
+    return query.pair(
+        call.home, "DescribeKeyPairs", (one for one in found if one["keyName"] == name)
+    )
 
 
 def pricing(_call: Call) -> None:

@@ -78,7 +78,8 @@ class Stack:
         """Whether the region is overridden for this command alone."""
         options = getattr(self.local("cli.run", "self"), "options", None)
         passed = (
-            self.local(f"client.{name}", "kwargs") or {} for name in ("action", "profile", "map_run")
+            self.local(f"client.{name}", "kwargs") or {}
+            for name in ("action", "profile", "map_run")
         )
         return bool(getattr(options, "location", None) or any("location" in one for one in passed))
 

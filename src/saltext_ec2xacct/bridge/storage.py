@@ -24,7 +24,9 @@ def _pace(call: Call) -> waiting.Pace:
 
 def _naming_what_remains(made: Made, error: Failure) -> Failure:
     remains = made.resolve_doubts() + made.ids
-    return Failure(f"{error} These were made, and remain: {', '.join(remains)}.") if remains else error
+    return (
+        Failure(f"{error} These were made, and remain: {', '.join(remains)}.") if remains else error
+    )
 
 
 def create_attach_volumes(call: Call) -> list[str]:
@@ -149,7 +151,9 @@ def describe_snapshots(call: Call) -> Pair:
     }
     call.is_function(*names)
     params: query.Params = {
-        name: found for key, name in names.items() if (found := call.optional(key, values.comma_words))
+        name: found
+        for key, name in names.items()
+        if (found := call.optional(key, values.comma_words))
     }
     ids = params.get("SnapshotIds")
     params |= {} if ids else {"MaxResults": 1000}

@@ -105,7 +105,9 @@ def existing(context: Context, hosts: list[Host]) -> dict[str, Found]:
     unique = context.option("unique_names", True)
     launching, usual = regions_of(hosts), context.usual_regions()
     asked = [provider for provider in context.enabled if unique or provider.alias in launching]
-    also = {alias: [*launching.get(alias, ()), *usual.get(alias, ())] for alias in launching | usual}
+    also = {
+        alias: [*launching.get(alias, ()), *usual.get(alias, ())] for alias in launching | usual
+    }
     survey = context.find([host.name for host in hosts], asked, also=also)
     require_listed(survey, launching.keys(), "created")
     taken = {}
@@ -172,7 +174,9 @@ def vet(context: Context, hosts: list[Host], *, skip_existing: bool) -> dict[str
             for host in hosts:
                 refuse_taken(host, taken.pop(host.name, None))
         claims.release(context, taken)
-        context.opts[PLAN] = _plan(context, [h for h in hosts if h.provider and h.name not in taken])
+        context.opts[PLAN] = _plan(
+            context, [h for h in hosts if h.provider and h.name not in taken]
+        )
     except BaseException:
         claims.release(context, names)
         raise

@@ -377,7 +377,9 @@ def disable_term_protect(name: _Name = None, kwargs: _Arguments = None, call: _K
     return _run(actions.disable_term_protect, name, kwargs, call)
 
 
-def show_detailed_monitoring(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+def show_detailed_monitoring(
+    name: _Name = None, kwargs: _Arguments = None, call: _Kind = None
+) -> Any:
     """
     Show the state of detailed monitoring.
 
@@ -390,7 +392,9 @@ def show_detailed_monitoring(name: _Name = None, kwargs: _Arguments = None, call
     return _run(actions.show_detailed_monitoring, name, kwargs, call)
 
 
-def enable_detailed_monitoring(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+def enable_detailed_monitoring(
+    name: _Name = None, kwargs: _Arguments = None, call: _Kind = None
+) -> Any:
     """
     Turn detailed monitoring on.
 
@@ -405,7 +409,9 @@ def enable_detailed_monitoring(name: _Name = None, kwargs: _Arguments = None, ca
     return _run(actions.enable_detailed_monitoring, name, kwargs, call)
 
 
-def disable_detailed_monitoring(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+def disable_detailed_monitoring(
+    name: _Name = None, kwargs: _Arguments = None, call: _Kind = None
+) -> Any:
     """
     Turn detailed monitoring off.
 
@@ -420,7 +426,9 @@ def disable_detailed_monitoring(name: _Name = None, kwargs: _Arguments = None, c
     return _run(actions.disable_detailed_monitoring, name, kwargs, call)
 
 
-def show_delvol_on_destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+def show_delvol_on_destroy(
+    name: _Name = None, kwargs: _Arguments = None, call: _Kind = None
+) -> Any:
     """
     Show which volumes are deleted with the instance.
 
@@ -496,7 +504,9 @@ def get_password_data(name: _Name = None, kwargs: _Arguments = None, call: _Kind
     return _run(actions.get_password_data, name, kwargs, call)
 
 
-def ssm_create_association(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+def ssm_create_association(
+    name: _Name = None, kwargs: _Arguments = None, call: _Kind = None
+) -> Any:
     """
     Associate the Systems Manager document ``ssm_document`` with an instance.
 
@@ -511,7 +521,9 @@ def ssm_create_association(name: _Name = None, kwargs: _Arguments = None, call: 
     return _run(actions.ssm_create_association, name, kwargs, call)
 
 
-def ssm_describe_association(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
+def ssm_describe_association(
+    name: _Name = None, kwargs: _Arguments = None, call: _Kind = None
+) -> Any:
     """
     Show an instance's association with ``ssm_document``.
 

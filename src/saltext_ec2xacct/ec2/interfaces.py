@@ -99,7 +99,9 @@ def _parse_one(value: Any, where: str, warn: Callable[[str], None]) -> Interface
         subnet_name=read("subnetname", values.text),
         group_names=read("securitygroupname", values.words, []),
         name=read("Name", values.text),
-        associate_eip=None if entry.get("associate_eip") is False else read("associate_eip", values.word),
+        associate_eip=None
+        if entry.get("associate_eip") is False
+        else read("associate_eip", values.word),
         allocate_eip=read("allocate_new_eip", values.boolean, False),
         allocate_eips=read("allocate_new_eips", values.boolean, False),
         domain=read("domain", values.word, "vpc"),
@@ -120,7 +122,10 @@ def _parse_one(value: Any, where: str, warn: Callable[[str], None]) -> Interface
 
 def for_launch(interface: Interface, interface_id: str | None) -> query.Params:
     if not interface_id:
-        return {**interface.params, "DeleteOnTermination": interface.delete_on_termination is not False}
+        return {
+            **interface.params,
+            "DeleteOnTermination": interface.delete_on_termination is not False,
+        }
     placing = ("DeviceIndex", "NetworkCardIndex")
     kept = {key: interface.params[key] for key in placing if key in interface.params}
     return {**kept, "NetworkInterfaceId": interface_id}

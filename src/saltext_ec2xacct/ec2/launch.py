@@ -128,7 +128,9 @@ def _spot_patience(spec: Spec) -> Callable[[AwsError], bool]:
     return passing
 
 
-def await_address(account: Account, instance_id: str, interface: str, pace: waiting.Pace) -> Instance:
+def await_address(
+    account: Account, instance_id: str, interface: str, pace: waiting.Pace
+) -> Instance:
     seen = False
 
     def probe() -> Instance | None:

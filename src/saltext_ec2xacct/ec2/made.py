@@ -95,7 +95,9 @@ class Made:
             ("DeleteVolume", "VolumeId", self.volumes),
         ):
             for resource_id in dict.fromkeys(ids):
-                attempt(functools.partial(self._delete, operation, parameter, launched), resource_id)
+                attempt(
+                    functools.partial(self._delete, operation, parameter, launched), resource_id
+                )
         return left
 
     def _take_stock(self, instance_id: str) -> None:

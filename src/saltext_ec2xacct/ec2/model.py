@@ -32,7 +32,9 @@ def undotted(value: Any, where: str) -> dict[str, Any]:
         earlier = result.get(head)
         if earlier is None or item is None:
             result[head] = earlier if item is None else item
-        elif isinstance(earlier, Mapping) and isinstance(item, Mapping) and not {*earlier} & {*item}:
+        elif (
+            isinstance(earlier, Mapping) and isinstance(item, Mapping) and not {*earlier} & {*item}
+        ):
             result[head] = {**earlier, **item}
         else:
             raise ConfigError(f"{where}: {key} is given twice. Keep one.")

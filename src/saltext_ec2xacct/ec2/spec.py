@@ -186,7 +186,9 @@ def _spot(settings: Settings, name: str) -> tuple[Params | None, dict[str, str] 
     spot = Settings(settings.at("spot_config"), held, settings.warn)
     for key in held.keys() - set(_SPOT_KEYS):
         settings.warn(f"{spot.where}: {key!r} is ignored. It takes: {', '.join(_SPOT_KEYS)}.")
-    kind = values.choice(held.get("type") or "one-time", spot.at("type"), ("one-time", "persistent"))
+    kind = values.choice(
+        held.get("type") or "one-time", spot.at("type"), ("one-time", "persistent")
+    )
     # EC2 pairs a persistent request with stop or hibernate, and a one-time one with the others.
     behaviours = ("stop", "hibernate") if kind == "persistent" else ("terminate", "hibernate")
     if held.get("interruption_behavior") == "stop" and not held.get("type"):

@@ -210,7 +210,9 @@ class Account:
         try:
             reply = self._renewing(
                 depth - 1,
-                lambda: self._send("sts", self._chain_keys(depth - 1), "AssumeRole", request, region),
+                lambda: self._send(
+                    "sts", self._chain_keys(depth - 1), "AssumeRole", request, region
+                ),
             )
         except AwsError as error:
             count = len(self.identity.hops)

@@ -166,7 +166,9 @@ def _source(settings: Mapping[str, Any], where: str) -> Source:
     )
     if profile:
         if key_id or secret or token:
-            raise ConfigError(f"{where} has both aws_profile and id, key or token. Keep one source.")
+            raise ConfigError(
+                f"{where} has both aws_profile and id, key or token. Keep one source."
+            )
         return Source(PROFILE, profile=profile)
     if INSTANCE_ROLE in (key_id, secret):
         return Source(METADATA)
