@@ -1,0 +1,92 @@
+"""Turns a provider's settings into the keys to sign with."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.identity import settings
+from saltext_ec2xacct.override import endpoints
+from saltext_ec2xacct.override import stock
+
+log = logging.getLogger(__name__)
+
+#: Key id, secret, and token or "".
+Triple = tuple[str, str, str]
+
+#: Stands for the alias in errors, where the caller gave only the settings.
+UNNAMED = "salt.utils.aws"
+#: The settings that Salt's own code would ignore, or handle less safely.
+OPTIONS = (*(key for key in settings.IDENTITY_KEYS if key not in ("id", "key")), "enabled")
+
+
+class Resolved(dict[str, str]):
+    """Settings whose keys are final. Salt's signer asks ``creds`` again, and gets these."""
+
+    def __init__(self, keys: Triple) -> None:
+        super().__init__(zip(("id", "key", "token"), keys, strict=True))
+
+
+def resolve(
+    provider: Mapping[str, Any],
+    role_arn: Any = None,
+    location: str | None = None,
+    alias: str = UNNAMED,
+) -> Triple:
+    """The keys at the end of the provider's own roles and then ``role_arn``."""
+    if isinstance(provider, Resolved):
+        return provider["id"], provider["key"], provider["token"]
+    where = f"Provider '{alias}'"
+    if not values.mapping(provider, where) and role_arn is None:
+        # Usually a look-up that missed, and the default chain would be some other account.
+        raise ConfigError(f"{where}: the settings are empty. Pass those of a cloud provider.")
+    settings.reject_misspelt_role(provider, where)
+    if role_arn is None and _is_plain(provider):
+        return _from_salt(provider)
+    return _from_account(provider, role_arn, location, alias)
+
+
+def _is_plain(provider: Mapping[str, Any]) -> bool:
+    pair = provider.get("id"), provider.get("key")
+    has_source = all(pair) or settings.INSTANCE_ROLE in pair
+    return has_source and all(provider.get(key) is None for key in OPTIONS)
+
+
+def _from_salt(provider: Mapping[str, Any]) -> Triple:
+    keys: Triple = stock.original.creds({"id": provider.get("id"), "key": provider.get("key")})
+    if settings.INSTANCE_ROLE in keys:
+        log.warning(
+            "No instance role was found, so AWS will refuse this call. Attach an instance "
+            "profile to this machine, or configure keys."
+        )
+    return keys
+
+
+def _from_account(
+    provider: Mapping[str, Any], role_arn: Any, location: str | None, alias: str
+) -> Triple:
+    # Imported late, so that a host with plain keys loads none of the driver.
+    from saltext_ec2xacct.bridge.context import host_id
+    from saltext_ec2xacct.fleet.provider import Provider
+    from saltext_ec2xacct.identity.account import Account
+
+    if role_arn is not None and provider.get("role_arn") is None:
+        # The provider's role options have no other role to describe.
+        provider, role_arn = {**provider, "role_arn": role_arn}, None
+    configured = Provider(alias, provider, {}, host_id)
+    identity = configured.identity
+    if role_arn is not None:
+        identity = _extended(identity, role_arn, configured.where)
+    partition = identity.hops[0].partition if identity.hops else "aws"
+    region = configured.stated_region() or location or endpoints.main_region(partition)
+    keys = Account(alias, identity, region, host_id).keys()
+    return keys.key_id, keys.secret, keys.token or ""
+
+
+def _extended(identity: settings.Identity, role_arn: Any, where: str) -> settings.Identity:
+    if role_arn == identity.hops[-1].role_arn:  # Already there, and few roles trust themselves.
+        return identity
+    further = settings.parse({"role_arn": role_arn, "sts_region": identity.sts_region}, where)
+    return dataclasses.replace(identity, hops=identity.hops + further.hops)

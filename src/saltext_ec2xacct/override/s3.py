@@ -1,0 +1,77 @@
+"""Finds the ``s3.*`` role and options, which Salt does not pass on to the signer."""
+
+import functools
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.identity import settings
+from saltext_ec2xacct.override import callers
+
+log = logging.getLogger(__name__)
+
+_OF_THE_ROLE = ("role_arn", *settings.ROLE_OPTIONS, *settings.GUARD_KEYS)
+_OPTIONS = ("token", "aws_profile", *_OF_THE_ROLE)
+
+
+def with_configuration(provider: Mapping[str, Any], role_arn: Any) -> tuple[Mapping[str, Any], Any]:
+    """The settings and the role to sign with, given those that the call came with."""
+    if set(provider) != {"id", "key"}:  # Not from salt.utils.s3: the caller has said who to be.
+        return provider, role_arn
+    candidates = [found for found in _configurations(callers.current()) if _has_options(found)]
+    for configured in candidates:
+        if _key_id(configured.get("keyid")) == _key_id(provider["id"]):
+            if configured.get("aws_profile") and not configured.get("keyid"):
+                provider = {}  # Salt fills in the instance role where there are no keys.
+            return _joined(provider, configured, _OPTIONS, role_arn), None
+    for configured in candidates:
+        # The s3 module passes the configured role even with a key from the command line.
+        if role_arn and role_arn == configured.get("role_arn"):
+            return _joined(provider, configured, _OF_THE_ROLE, role_arn), None
+    if candidates:
+        _warn_once(
+            "An S3 call uses other credentials than s3.keyid names, so s3.role_arn and the "
+            "options beside it do not apply to it. Give both the same keys if they should."
+        )
+    return provider, role_arn
+
+
+def _configurations(caller: callers.Caller) -> list[dict[str, Any]]:
+    """Salt has two spellings in pillar. Each is taken whole, so that keys and roles never mix."""
+    in_opts = _prefixed(caller.opts)
+    if caller.tag in ("fileserver", "pillar"):
+        # A minion's pillar must not choose the master's role. Nor may grains, anywhere.
+        return [in_opts]
+    dotted = _prefixed(caller.pillar.get("master")) | _prefixed(caller.pillar) | in_opts
+    section = caller.pillar.get("s3")
+    nested = {**(section if isinstance(section, Mapping) else {}), **in_opts}
+    return [nested, dotted] if caller.fetching else [dotted, nested]
+
+
+def _prefixed(source: Any) -> dict[str, Any]:
+    keys = list(source) if isinstance(source, Mapping) else []
+    return {key[3:]: source[key] for key in keys if isinstance(key, str) and key.startswith("s3.")}
+
+
+def _has_options(configured: Mapping[str, Any]) -> bool:
+    settings.reject_misspelt_role(configured, "The s3 settings")
+    if configured.get("role_arn") in ("", []):
+        _warn_once("s3.role_arn is empty, so S3 is called without a role. Fill it in or remove it.")
+    return any(not values.is_unset(configured.get(key)) for key in _OPTIONS)
+
+
+def _key_id(value: Any) -> str:
+    return str(value or settings.INSTANCE_ROLE)
+
+
+def _joined(
+    provider: Mapping[str, Any], configured: Mapping[str, Any], keys: tuple[str, ...], role_arn: Any
+) -> dict[str, Any]:
+    options = values.without_unset({key: configured.get(key) for key in keys})
+    return {**provider, **options, **({} if role_arn is None else {"role_arn": role_arn})}
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
