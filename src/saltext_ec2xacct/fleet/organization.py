@@ -1,0 +1,128 @@
+"""Finds the accounts of an AWS Organization."""
+
+import re
+from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from saltext_ec2xacct.errors import AwsError
+from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.fleet import fanout
+from saltext_ec2xacct.identity.account import Account
+
+#: Every call that is made here.
+OPERATIONS = (
+    "ListAccounts",
+    "ListAccountsForParent",
+    "ListOrganizationalUnitsForParent",
+    "ListRoots",
+    "ListTagsForResource",
+)
+#: Organizations admits about ten calls a second, so more threads would only be throttled.
+_MOST_THREADS = 4
+_PARENT_ID = re.compile("r-[0-9a-z]{4,32}|ou-[0-9a-z]{4,32}-[0-9a-z]{8,32}")
+
+
+@dataclass(frozen=True)
+class Member:
+    id: str
+    name: str
+    partition: str
+    active: bool
+
+
+def _listed(account: Account, operation: str, key: str, **params: Any) -> list[Any]:
+    try:
+        return list(account.pages("organizations", operation, key, **params))
+    except AwsError as error:
+        if error.denied or error.code == "AWSOrganizationsNotInUseException":
+            raise Failure(
+                f"{error} Only an organisation's management account, or a delegated "
+                "administrator, can list it: source must be a provider that reaches one."
+            ) from None
+        if error.code == "ParentNotFoundException":
+            raise ConfigError(f"ou: the organisation has no unit {params['ParentId']}.") from None
+        raise
+
+
+def members(account: Account) -> list[Member]:
+    found = {
+        item["Id"]: Member(
+            id=item["Id"],
+            name=item.get("Name", ""),
+            partition=item["Arn"].split(":")[1],
+            # An older botocore reads only Status, which State replaces.
+            active=_state(item) == "ACTIVE",
+        )
+        for item in _listed(account, "ListAccounts", "Accounts")
+    }
+    return [found[key] for key in sorted(found)]
+
+
+def _state(item: Mapping[str, Any]) -> str:
+    state = item.get("State") or item.get("Status")
+    if not state:
+        raise Failure(f"This botocore cannot read the state of account {item['Id']}. Upgrade it.")
+    return str(state)
+
+
+def _units(account: Account, parent: str) -> list[Any]:
+    operation = "ListOrganizationalUnitsForParent"
+    return _listed(account, operation, "OrganizationalUnits", ParentId=parent)
+
+
+def _unit_id(account: Account, path: str) -> str:
+    if _PARENT_ID.fullmatch(path):
+        return path
+    parent, walked = _listed(account, "ListRoots", "Roots")[0]["Id"], "the root"
+    for name in filter(None, path.split("/")):
+        children = {unit["Name"]: unit["Id"] for unit in _units(account, parent)}
+        if name not in children:
+            raise ConfigError(
+                f"ou: {walked} has no unit named {name!r}. It has: "
+                f"{', '.join(sorted(children)) or 'none'}. Give a path from the root, or an id."
+            )
+        parent, walked = children[name], repr(name)
+    return str(parent)
+
+
+def ids_beneath(account: Account, units: Sequence[str]) -> set[str]:
+    """The accounts in these units, and in the units inside them."""
+    waiting, seen, found = [_unit_id(account, unit) for unit in units], set(), set()
+    while waiting:
+        parent = waiting.pop()
+        if parent not in seen:
+            seen.add(parent)
+            inside = _listed(account, "ListAccountsForParent", "Accounts", ParentId=parent)
+            found.update([item["Id"] for item in inside])
+            waiting += [unit["Id"] for unit in _units(account, parent)]
+    return found
+
+
+def tagged(
+    account: Account,
+    candidates: Sequence[Member],
+    wanted: Mapping[str, str | None],
+    concurrency: int,
+    progress: fanout.Progress | None = None,
+) -> list[Member]:
+    """Raises if any account's tags are unknown, since leaving it out would look like its end."""
+    failures: list[Failure] = []
+
+    def matches(member: Member) -> bool:
+        if failures:
+            return False
+        try:
+            listed = _listed(account, "ListTagsForResource", "Tags", ResourceId=member.id)
+        except Failure as error:
+            failures.append(error)
+            return False
+        held = {tag["Key"]: tag["Value"] for tag in listed}
+        return all(key in held and value in (None, held[key]) for key, value in wanted.items())
+
+    answers = fanout.run(matches, candidates, min(concurrency, _MOST_THREADS), progress)
+    if failures:
+        raise failures[0]
+    return [member for member, answer in zip(candidates, answers, strict=True) if answer]
