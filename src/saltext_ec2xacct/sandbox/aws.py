@@ -1,0 +1,285 @@
+"""The sandbox's AWS, as a test sets it up and inspects it."""
+
+import os
+from collections.abc import Callable
+from collections.abc import Collection
+from collections.abc import Mapping
+from typing import Any
+from typing import NamedTuple
+
+from saltext_ec2xacct.sandbox import backend
+from saltext_ec2xacct.sandbox import faults
+from saltext_ec2xacct.sandbox import front
+from saltext_ec2xacct.sandbox.ec2 import listing
+from saltext_ec2xacct.sandbox.ec2 import network
+from saltext_ec2xacct.sandbox.ec2.job import Job
+from saltext_ec2xacct.sandbox.ec2.job import new_id
+from saltext_ec2xacct.sandbox.faults import Fault
+from saltext_ec2xacct.sandbox.principals import Keys
+from saltext_ec2xacct.sandbox.principals import Policy
+from saltext_ec2xacct.sandbox.principals import Principal
+from saltext_ec2xacct.sandbox.principals import Role
+from saltext_ec2xacct.sandbox.principals import new_keys
+from saltext_ec2xacct.sandbox.server import Server
+from saltext_ec2xacct.sandbox.world import Call
+from saltext_ec2xacct.sandbox.world import Habits
+from saltext_ec2xacct.sandbox.world import Image
+from saltext_ec2xacct.sandbox.world import World
+
+
+class Instance(NamedTuple):
+    id: str
+    name: str | None
+    account: str
+    region: str
+    state: str
+    tags: dict[str, str]
+
+
+class AwsSandbox:
+    """A context manager. moto's state belongs to the process, so run one at a time."""
+
+    master_account = "999999999999"
+    #: An image of Amazon's, in every account and region.
+    image = "ami-0123456789abcdef0"
+
+    def __init__(self) -> None:
+        self._server: Server | None = None
+        self._world = World()
+        self._session: Any = None
+
+    def __enter__(self) -> "AwsSandbox":
+        backend.load()
+        self.reset()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._server:
+            self._server.stop()
+            self._server = None
+
+    def reset(self) -> None:
+        """Empties every account. The new port keeps a client's cached sessions from being used."""
+        self.__exit__()
+        with backend.lock:
+            backend.reset()
+            world = self._world = World()
+        world.images[self.image] = Image(self.image, "sandbox-linux", "amazon", public=True)
+        self.instance_role = self.add_role(self.master_account, "salt-master", trusts=())
+        self._server = Server(lambda request: front.answer(request, world))
+
+    @property
+    def url(self) -> str:
+        if self._server is None:
+            raise RuntimeError("The sandbox is not running. Use it in a `with` statement.")
+        return self._server.url
+
+    @property
+    def habits(self) -> Habits:
+        return self._world.habits
+
+    @property
+    def instance_role(self) -> str | None:
+        """The role that the metadata service hands out, or None for a host without one."""
+        return self._world.instance_role
+
+    @instance_role.setter
+    def instance_role(self, arn: str | None) -> None:
+        self._world.instance_role = arn
+
+    def environment(self) -> dict[str, str]:
+        """Points botocore here, and away from the user's own AWS files."""
+        return {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_EC2_METADATA_SERVICE_ENDPOINT": self.url,
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "BOTO_CONFIG": os.devnull,
+            "NO_PROXY": "*",
+            "no_proxy": "*",
+        }
+
+    def add_user(
+        self,
+        account: str,
+        name: str = "salt",
+        allow: Collection[str] | None = None,
+        deny: Collection[str] = (),
+        *,
+        partition: str = "aws",
+        temporary: bool = False,
+        keys: tuple[str, str, str | None] | None = None,
+    ) -> Keys:
+        """``keys`` is the id, secret and token to accept, if they are not to be made up."""
+        arn = f"arn:{partition}:iam::{account}:user/{name}"
+        given = Keys(*keys, arn) if keys else new_keys(arn, temporary)
+        return self._world.admit(Principal(given, (Policy(allow, deny),))).keys
+
+    def add_role(
+        self,
+        account: str,
+        name: str = "salt",
+        trusts: Collection[str] | None = None,
+        external_id: str | None = None,
+        max_duration: int = 3600,
+        allow: Collection[str] | None = None,
+        deny: Collection[str] = (),
+        tag_session: bool = True,
+        source_identity: bool = True,
+        *,
+        partition: str = "aws",
+    ) -> str:
+        """``trusts`` has account ids or ARNs: by default, the master's account."""
+        arn = f"arn:{partition}:iam::{account}:role/{name}"
+        trusts = [self.master_account] if trusts is None else trusts
+        self._world.roles[arn] = Role(
+            arn,
+            trusts,
+            Policy(allow, deny),
+            external_id,
+            max_duration,
+            tag_session,
+            source_identity,
+        )
+        return arn
+
+    def add_image(
+        self,
+        name: str,
+        owner: str = "amazon",
+        *,
+        public: bool | None = None,
+        shared_with: Collection[str] = (),
+        created: str = Image.created,
+        windows: bool = False,
+    ) -> str:
+        """``owner`` is an account id, ``amazon`` or ``aws-marketplace``; those two publish."""
+        public = not owner.isdigit() if public is None else public
+        image = Image(new_id("ami"), name, owner, public, (*shared_with,), created, windows=windows)
+        self._world.images[image.id] = image
+        return image.id
+
+    def add_instance(
+        self,
+        account: str,
+        name: str | None,
+        region: str = "us-east-1",
+        state: str = "running",
+        tags: Mapping[str, str] | None = None,
+    ) -> str:
+        """An instance that something other than Salt launched."""
+        job = self._job(account, region)
+        with backend.lock:
+            reservation = job.store.run_instances(
+                self.image,
+                1,
+                None,
+                [],
+                instance_type="t3.micro",
+                is_instance_type_default=True,
+                region_name=region,
+                client_token="",
+                tags={"instance": {**({"Name": name} if name else {}), **(tags or {})}},
+            )
+            (instance,) = reservation.instances
+            instance.nics[0].delete_on_termination = True
+            if state == "terminated":
+                network.end_with_interfaces(job, instance)
+            elif state == "stopped":
+                instance.stop()
+            listing.set_state(instance, state)
+            self._world.places[account, region].rendered.pop(instance.id, None)
+        return str(instance.id)
+
+    def disable_region(self, account: str, region: str) -> None:
+        self._world.disabled_regions.add((account, region))
+
+    def expire_sessions(self) -> None:
+        """Ends every role session now, whatever expiry its holder was told."""
+        with backend.lock:
+            for principal in self._world.principals.values():
+                if principal.expires is not None:
+                    principal.expires = 0
+
+    def fail(
+        self,
+        action: str = "*",
+        how: str = "refuse",
+        account: str | None = None,
+        region: str | None = None,
+        times: int | None = None,
+        skip: int = 0,
+        code: str | None = None,
+        seconds: float = 30,
+    ) -> Fault:
+        """``action`` is a pattern such as ``RunInstances`` or ``ec2:*``."""
+        if how not in (*faults.BEFORE, *faults.AFTER):
+            raise ValueError(f"how must be one of {', '.join(faults.BEFORE + faults.AFTER)}.")
+        self._world.faults.append(Fault(action, how, account, region, times, skip, code, seconds))
+        return self._world.faults[-1]
+
+    def after(self, action: str, callback: Callable[[], object], skip: int = 0) -> Fault:
+        """Calls back once, when the action is carried out and its reply is yet to be sent."""
+        self._world.faults.append(Fault(action, "watch", times=1, skip=skip, callback=callback))
+        return self._world.faults[-1]
+
+    def clear_faults(self) -> None:
+        self._world.faults.clear()
+
+    def client(self, service: str, account: str, region: str = "us-east-1") -> Any:
+        """A boto3 client that may do anything, meets no fault and leaves no trail."""
+        import boto3
+        import botocore.session
+
+        with backend.lock:
+            if self._session is None:
+                no_profile = {"profile": (None, None, None, None)}
+                core = botocore.session.Session(session_vars=no_profile)
+                self._session = boto3.Session(botocore_session=core)
+            keys = new_keys(f"arn:aws:iam::{account}:root")
+            self._world.admit(Principal(keys, admin=True))
+            return self._session.client(
+                service,
+                region,
+                endpoint_url=self.url,
+                aws_access_key_id=keys.id,
+                aws_secret_access_key=keys.key,
+            )
+
+    def instances(
+        self, account: str | None = None, region: str | None = None, live: bool = True
+    ) -> list[Instance]:
+        found = []
+        with backend.lock:
+            for place in list(self._world.places):
+                if account not in (None, place[0]) or region not in (None, place[1]):
+                    continue
+                job = self._job(*place)
+                for instance in job.store.all_instances():
+                    tags, state = listing.tags_of(job, instance.id), listing.state_of(job, instance)
+                    if not live or state not in ("shutting-down", "terminated"):
+                        found.append(Instance(instance.id, tags.get("Name"), *place, state, tags))
+        return found
+
+    def calls(
+        self, action: str | None = None, service: str | None = None, account: str | None = None
+    ) -> list[Call]:
+        """The trail, oldest first."""
+        return [
+            call
+            for call in list(self._world.trail)
+            if action in (None, call.action)
+            and service in (None, call.service)
+            and account in (None, call.account)
+        ]
+
+    def clear_trail(self) -> None:
+        self._world.trail.clear()
+
+    def secrets(self) -> list[str]:
+        """Every secret key and session token given out, for checking that none has leaked."""
+        held = list(self._world.principals.values())
+        return [text for one in held for text in (one.keys.key, one.keys.token) if text]
+
+    def _job(self, account: str, region: str) -> Job:
+        return Job(self._world, account, region, "", {}, admin=True)

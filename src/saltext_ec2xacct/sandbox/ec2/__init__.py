@@ -1,0 +1,1 @@
+"""EC2: moto, held to the rules of the real one."""

@@ -1,0 +1,83 @@
+"""EBS volumes, those of a launch included."""
+
+from typing import Any
+
+from saltext_ec2xacct.sandbox import wire
+from saltext_ec2xacct.sandbox.ec2 import tags
+from saltext_ec2xacct.sandbox.ec2.job import Job
+from saltext_ec2xacct.sandbox.ec2.job import clash
+from saltext_ec2xacct.sandbox.ec2.job import inside
+from saltext_ec2xacct.sandbox.ec2.job import invalid
+from saltext_ec2xacct.sandbox.ec2.job import not_found
+from saltext_ec2xacct.sandbox.wire import Params
+from saltext_ec2xacct.sandbox.wire import Refusal
+from saltext_ec2xacct.sandbox.world import Image
+
+
+def _volume(job: Job) -> Any:
+    volume_id = job.params.get("VolumeId", "")
+    if volume_id not in job.store.volumes:
+        raise not_found(volume_id)
+    return job.store.volumes[volume_id]
+
+
+def create(job: Job) -> bytes:
+    if "Size" not in job.params and "SnapshotId" not in job.params:
+        raise Refusal("MissingParameter", "The request must contain size or snapshotId")
+    if "Iops" in job.params and job.params.get("VolumeType") not in ("io1", "io2", "gp3"):
+        raise clash("The parameter iops is not supported for this type of volume.")
+    root = job.moto()
+    job.note_birth(root.findtext("volumeId") or "")
+    return inside(root)
+
+
+def attach(job: Job) -> bytes:
+    volume, instance = _volume(job), job.instance(job.params.get("InstanceId", ""))
+    if volume.attachment:
+        raise Refusal("VolumeInUse", f"{volume.id} is already attached to an instance")
+    if instance.state not in ("running", "stopped") or job.is_pending(instance):
+        raise Refusal("IncorrectState", f"Instance '{instance.id}' is not 'running'.")
+    if volume.zone.name != instance.availability_zone:
+        raise Refusal("InvalidVolume.ZoneMismatch", f"{volume.id} is in another zone.")
+    if job.params.get("Device") in instance.block_device_mapping:
+        raise invalid(f"Attachment point {job.params['Device']} is already in use")
+    return job.passed_on()
+
+
+def detach(job: Job) -> bytes:
+    attachment = _volume(job).attachment
+    if not attachment:
+        raise Refusal("IncorrectState", "The volume is in the 'available' state.")
+    return inside(job.moto({"InstanceId": attachment.instance.id, **job.params}))
+
+
+def disks_of_launch(job: Job, image: Image | None) -> list[Params]:
+    """The request's mappings, over the image's root disk. moto would drop that disk."""
+    root = image.root_device if image else "/dev/sda1"
+    disks = {root: {"DeviceName": root, "Ebs.VolumeSize": "8"}}
+    for entry in job.structures("BlockDeviceMapping"):
+        device = entry.get("DeviceName", "")
+        if "NoDevice" in entry or "VirtualName" in entry:
+            continue
+        disks[device] = disks.get(device, {}) | entry
+        if not device or not disks[device].keys() & {"Ebs.VolumeSize", "Ebs.SnapshotId"}:
+            raise Refusal("InvalidBlockDeviceMapping", "A mapping needs a device and a size.")
+    return list(disks.values())
+
+
+def give_disks(job: Job, instance: Any, disks: list[Params]) -> None:
+    instance.teardown_defaults()
+    for disk in disks:
+        volume = job.store.create_volume(
+            size=int(disk.get("Ebs.VolumeSize", 0)) or None,
+            zone_name=instance.availability_zone,
+            snapshot_id=disk.get("Ebs.SnapshotId"),
+            encrypted=wire.is_true(disk.get("Ebs.Encrypted")),
+            kms_key_id=disk.get("Ebs.KmsKeyId"),
+            volume_type=disk.get("Ebs.VolumeType"),
+            iops=int(disk.get("Ebs.Iops", 0)) or None,
+            throughput=int(disk.get("Ebs.Throughput", 0)) or None,
+        )
+        volume.add_tags(tags.specified(job, "volume"))
+        delete = wire.is_true(disk.get("Ebs.DeleteOnTermination", "true"))
+        job.store.attach_volume(volume.id, instance.id, disk["DeviceName"], delete)

@@ -1,0 +1,120 @@
+"""The way of one request: who signed it, any fault, the service's answer, and the trail."""
+
+import contextlib
+import json
+import logging
+import time
+import urllib.parse
+
+from saltext_ec2xacct.sandbox import backend
+from saltext_ec2xacct.sandbox import faults
+from saltext_ec2xacct.sandbox import metadata
+from saltext_ec2xacct.sandbox import organization
+from saltext_ec2xacct.sandbox import other_services
+from saltext_ec2xacct.sandbox import permissions
+from saltext_ec2xacct.sandbox import signatures
+from saltext_ec2xacct.sandbox import ssm
+from saltext_ec2xacct.sandbox import sts
+from saltext_ec2xacct.sandbox.ec2 import service as ec2
+from saltext_ec2xacct.sandbox.faults import Fault
+from saltext_ec2xacct.sandbox.wire import Refusal
+from saltext_ec2xacct.sandbox.wire import Reply
+from saltext_ec2xacct.sandbox.wire import Request
+from saltext_ec2xacct.sandbox.world import Call
+from saltext_ec2xacct.sandbox.world import World
+
+log = logging.getLogger(__name__)
+
+_SERVICES = {"ec2": ec2, "sts": sts, "ssm": ssm, "organizations": organization}
+_SERVER_ERROR = Refusal("InternalError", "An internal error has occurred", 500)
+
+
+def answer(request: Request, world: World) -> Reply | None:
+    if metadata.is_for_us(request):
+        with backend.lock:
+            return metadata.answer(request, world)
+    started = time.monotonic()
+    _read(request)
+    fault, reply = None, None
+    with backend.lock:
+        try:
+            signatures.authenticate(request, world)
+            if not request.caller.admin:
+                fault = next((one for one in world.faults if one.strikes(request)), None)
+            if fault and fault.how in faults.BEFORE:
+                _refuse(request, fault)
+            else:
+                reply = _carry_out(request, world)
+        except Refusal as refusal:
+            reply = refusal.reply(request)
+        if request.caller.admin:
+            return reply
+        _record(request, world, reply, fault)
+    time.sleep(max(0, started + world.habits.latency - time.monotonic()))
+    return _spoil(request, reply, fault) if fault else reply
+
+
+def _read(request: Request) -> None:
+    query = request.target.partition("?")[2]
+    if "x-www-form-urlencoded" in request.headers.get("content-type", ""):
+        query += "&" + request.body.decode(errors="replace")
+    request.params = dict(urllib.parse.parse_qsl(query, keep_blank_values=True))
+    signatures.read_scope(request)
+    if target := request.headers.get("x-amz-target"):
+        request.action = target.rpartition(".")[2]
+        with contextlib.suppress(ValueError):
+            request.params = json.loads(request.body)
+    else:
+        request.action = request.params.get("Action") or other_services.action_of(request)
+
+
+def _carry_out(request: Request, world: World) -> Reply:
+    permissions.check(request)
+    try:
+        reply: Reply | None = _SERVICES.get(request.service, other_services).answer(request, world)
+        return reply or backend.forward(request)
+    except Refusal:
+        raise
+    except Exception as error:
+        log.exception("The sandbox failed on %s", request.action)
+        # Not a 500, which the client would retry and take for AWS's own trouble.
+        raise Refusal("SandboxError", f"{type(error).__name__}: {error}") from error
+
+
+def _refuse(request: Request, fault: Fault) -> None:
+    if fault.how == "500":
+        raise _SERVER_ERROR
+    if fault.how == "throttle":
+        if request.service == "ec2":
+            raise ec2.THROTTLED
+        raise Refusal("Throttling", "Rate exceeded")
+    if fault.how == "refuse":
+        if fault.code:
+            raise Refusal(fault.code, "The sandbox was told to refuse this call.")
+        raise permissions.denial(request, f"{request.service}:{request.action}")
+
+
+def _record(request: Request, world: World, reply: Reply | None, fault: Fault | None) -> None:
+    spoilt = fault and fault.how in ("unreachable", "hang", *faults.AFTER)
+    world.trail.append(
+        Call(
+            request.service,
+            request.action,
+            request.account,
+            request.region,
+            request.caller.arn,
+            request.params,
+            fault.how if fault and spoilt else reply.outcome if reply else "",
+            permissions.needed(request),
+        )
+    )
+
+
+def _spoil(request: Request, reply: Reply | None, fault: Fault) -> Reply | None:
+    if fault.callback:
+        fault.callback()
+    if fault.how in ("slow", "hang"):
+        time.sleep(fault.seconds)
+    if fault.how == "500-after":
+        return _SERVER_ERROR.reply(request)
+    return None if fault.how == "drop" else reply

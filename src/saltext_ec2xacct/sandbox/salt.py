@@ -1,0 +1,164 @@
+"""A scratch Salt configuration, and Salt's real commands run on it against the sandbox."""
+
+import getpass
+import json
+import os
+import pathlib
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from saltext_ec2xacct.sandbox import guard
+from saltext_ec2xacct.sandbox.aws import AwsSandbox
+
+Content = Mapping[str, Any] | list[Any] | str | bytes
+
+
+@dataclass(frozen=True)
+class Result:
+    returncode: int
+    stdout: str
+    stderr: str
+
+    @property
+    def output(self) -> str:
+        return self.stdout + self.stderr
+
+    @property
+    def json(self) -> Any:
+        """The last JSON document on stdout. salt-cloud prints others, and prose, before it."""
+        lines = self.stdout.splitlines(keepends=True)
+        for number in reversed(range(len(lines))):
+            if lines[number].startswith(("{", "[", '"', "true", "false", "null")):
+                try:
+                    return json.JSONDecoder().raw_decode("".join(lines[number:]))[0]
+                except ValueError:
+                    continue
+        raise ValueError(f"The command printed no JSON:\n{self.output}")
+
+
+class SaltSandbox:
+    """A context manager. Salt reads and writes only under ``root``."""
+
+    def __init__(self, aws: AwsSandbox, root: str | os.PathLike[str]) -> None:
+        self.aws, self.root = aws, pathlib.Path(root)
+        self.config_dir = self.root / "etc"
+        self.pki_dir = self.root / "pki"
+        self.cache_dir = self.root / "cache"
+        # The path of a Unix socket has room for about 100 characters.
+        self._sockets = pathlib.Path(tempfile.mkdtemp(prefix="salt-"))
+        self._options: dict[str, dict[str, Any]] = {}
+        self._started: list[subprocess.Popen[str]] = []
+        for folder in ("minions", "minions_pre", "minions_rejected", "minions_denied"):
+            (self.pki_dir / folder).mkdir(parents=True, exist_ok=True)
+        common = {"root_dir": str(self.root), "user": getpass.getuser()}
+        quick = {"enable_fqdns_grains": False, "enable_gpu_grains": False}
+        master = {"pki_dir": str(self.pki_dir), "sock_dir": str(self._sockets / "master")}
+        roots = {
+            "file_roots": {"base": [str(self.root / "states")]},
+            "pillar_roots": {"base": [str(self.root / "pillar")]},
+        }
+        self.configure("master", **common, **quick, **master, **roots, interface="127.0.0.1")
+        self.configure("cloud", **common, **master, cachedir=str(self.cache_dir), deploy=False)
+        self.configure(
+            "minion",
+            **common,
+            **quick,
+            **roots,
+            id="sandbox",
+            master="127.0.0.1",
+            file_client="local",
+            sock_dir=str(self._sockets / "minion"),
+        )
+
+    def __enter__(self) -> "SaltSandbox":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self._started:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.communicate()
+        shutil.rmtree(self._sockets, ignore_errors=True)
+
+    def write(self, name: str, content: Content) -> pathlib.Path:
+        """``name`` is relative to the configuration directory. Data is written as YAML."""
+        if not isinstance(content, str | bytes):
+            content = yaml.safe_dump(content, allow_unicode=True, sort_keys=False)
+        path = self.config_dir / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return pathlib.Path(os.path.normpath(path))
+
+    def providers(self, content: Content) -> pathlib.Path:
+        return self.write("cloud.providers.d/sandbox.conf", content)
+
+    def profiles(self, content: Content) -> pathlib.Path:
+        return self.write("cloud.profiles.d/sandbox.conf", content)
+
+    def configure(self, file: str, /, **options: Any) -> None:
+        """Adds options to the ``cloud``, ``master`` or ``minion`` file."""
+        self._options.setdefault(file, {}).update(options)
+        self.write(file, self._options[file])
+
+    def accepted_keys(self) -> list[str]:
+        return sorted(path.name for path in (self.pki_dir / "minions").iterdir())
+
+    def environment(self) -> dict[str, str]:
+        """For a child process: guarded, and with none of the user's AWS or Salt variables."""
+        kept = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "SALT_", "EC2_"))}
+        # The cloud module and states look for the cloud file here.
+        ours = {"SALT_CLOUD_CONFIG": str(self.config_dir / "cloud")}
+        return kept | ours | self.aws.environment() | guard.environment()
+
+    def command(self, program: str, *args: object) -> list[str]:
+        folders = (sysconfig.get_path("scripts"), os.path.dirname(sys.executable), os.defpath)
+        path = shutil.which(program, path=os.pathsep.join(folders)) or program
+        return [path, "-c", str(self.config_dir), *map(str, args)]
+
+    def start(
+        self, program: str, *args: object, env: Mapping[str, str] | None = None
+    ) -> subprocess.Popen[str]:
+        """Starts a Salt command as the leader of a new process group."""
+        process = subprocess.Popen(
+            self.command(program, *args),
+            env=self.environment() | dict(env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        )
+        self._started.append(process)
+        return process
+
+    def wait(self, process: subprocess.Popen[str], timeout: float = 300) -> Result:
+        try:
+            stdout, stderr = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise TimeoutError(
+                f"{process.args!r} hung:\n{''.join(process.communicate())}"
+            ) from None
+        return Result(process.returncode, stdout, stderr)
+
+    def run(self, program: str, *args: object, env: Mapping[str, str] | None = None) -> Result:
+        return self.wait(self.start(program, *args, env=env))
+
+    def cloud(self, *args: object, env: Mapping[str, str] | None = None) -> Result:
+        return self.run("salt-cloud", "-y", "--out=json", *args, env=env)
+
+    def runner(self, *args: object, env: Mapping[str, str] | None = None) -> Result:
+        return self.run("salt-run", "--out=json", *args, env=env)
+
+    def call(self, *args: object, env: Mapping[str, str] | None = None) -> Result:
+        return self.run("salt-call", "--local", "--out=json", *args, env=env)

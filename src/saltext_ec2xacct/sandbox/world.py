@@ -1,0 +1,117 @@
+"""Everything that the sandbox knows beyond what moto stores."""
+
+import collections
+import time
+from dataclasses import dataclass
+from dataclasses import field
+from typing import Any
+from typing import NamedTuple
+
+from saltext_ec2xacct.sandbox.faults import Bucket
+from saltext_ec2xacct.sandbox.faults import Fault
+from saltext_ec2xacct.sandbox.principals import Policy
+from saltext_ec2xacct.sandbox.principals import Principal
+from saltext_ec2xacct.sandbox.principals import Role
+from saltext_ec2xacct.sandbox.principals import new_keys
+from saltext_ec2xacct.sandbox.wire import Params
+from saltext_ec2xacct.sandbox.wire import Reply
+
+
+class Call(NamedTuple):
+    service: str
+    action: str
+    #: Where it landed: the account of the credentials that signed it.
+    account: str
+    region: str
+    caller: str
+    params: dict[str, Any]
+    #: ``ok``, AWS's error code, or the kind of fault.
+    outcome: str
+    #: The IAM actions that it needed.
+    needs: tuple[str, ...]
+
+
+@dataclass
+class Habits:
+    """How the sandbox behaves where AWS varies."""
+
+    #: Seconds added to every call.
+    latency: float = 0
+    #: Seconds for which a new id is unknown.
+    unknown_for: float = 0
+    #: Seconds for which a new instance is pending, with no public address.
+    pending_for: float = 0
+    #: The most instances on a page, and whether an empty page comes before each full one.
+    page_size: int = 1000
+    empty_pages: bool = False
+    #: Whether DescribeInstances answers with every instance, whatever was asked.
+    ignore_filters: bool = False
+    #: Burst and refill per second of RunInstances, in each account and region.
+    launch_limit: tuple[float, float] | None = (5, 2)
+    #: The life of a role session, if not the one asked for.
+    session_seconds: float | None = None
+    #: If set, every new instance ends at once with this StateReason.
+    dies_with: str | None = None
+    #: Every instance's private address. By default each has its own in 127.0.0.0/8.
+    private_address: str | None = None
+    console_output: str = ""
+    windows_password: str = "Sandbox-Pa55word"
+    #: Whether an image, key pair, subnet, group or instance profile exists once it is asked for.
+    invent_missing: bool = False
+
+
+@dataclass
+class Image:
+    id: str
+    name: str
+    owner: str
+    public: bool = False
+    shared_with: tuple[str, ...] = ()
+    created: str = "2025-01-01T00:00:00.000Z"
+    root_device: str = "/dev/xvda"
+    windows: bool = False
+
+
+@dataclass
+class Place:
+    """One region of one account."""
+
+    born: dict[str, float] = field(default_factory=dict)
+    tokens: dict[tuple[str, str], tuple[Params, Reply]] = field(default_factory=dict)
+    launches: Bucket | None = None
+    spot_requests: dict[str, dict[str, Any]] = field(default_factory=dict)
+    associations: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
+    #: XML of instances that have not changed since, because moto is slow to write it.
+    rendered: dict[str, bytes] = field(default_factory=dict)
+
+    def age(self, resource_id: str) -> float:
+        return time.monotonic() - self.born.get(resource_id, float("-inf"))
+
+
+@dataclass
+class World:
+    habits: Habits = field(default_factory=Habits)
+    principals: dict[str, Principal] = field(default_factory=dict)
+    roles: dict[str, Role] = field(default_factory=dict)
+    instance_role: str | None = None
+    instance_session: Principal | None = None
+    metadata_tokens: set[str] = field(default_factory=set)
+    disabled_regions: set[tuple[str, str]] = field(default_factory=set)
+    images: dict[str, Image] = field(default_factory=dict)
+    places: dict[tuple[str, str], Place] = field(
+        default_factory=lambda: collections.defaultdict(Place)
+    )
+    faults: list[Fault] = field(default_factory=list)
+    trail: list[Call] = field(default_factory=list)
+    addresses_given: int = 0
+
+    def admit(self, principal: Principal) -> Principal:
+        self.principals[principal.keys.id] = principal
+        return principal
+
+    def open_session(
+        self, role: Role, name: str, seconds: float, *narrowing: Policy, chains: bool = True
+    ) -> Principal:
+        keys = new_keys(role.session_arn(name), temporary=True)
+        policies = (role.policy, *narrowing)
+        return self.admit(Principal(keys, policies, role.arn, time.time() + seconds, chains))
