@@ -37,7 +37,8 @@ class Query:
     params: Mapping[str, Any] = field(repr=False)
     sigver: str
 
-    def __str__(self) -> str:
+    @property
+    def label(self) -> str:
         action = self.params.get("Action")
         return f"{self.product}:{action} for provider '{self.entry.alias}' in {self.region}"
 
@@ -63,13 +64,13 @@ class Query:
             if code not in stock.module.AWS_RETRY_CODES or attempt >= stock.module.AWS_MAX_RETRIES:
                 # After a bad signature, AWS goes on to quote the request, token and all.
                 said = (root.findtext(".//{*}Message") or "").partition("\n")[0]
-                log.error("%s failed (%s: %s)", self, code, said)
+                log.error("%s failed (%s: %s)", self.label, code, said)
                 return {"error": salt.utils.xmlutil.to_dict(root)}, url
-            log.warning("%s got %s, and will be tried again", self, code)
+            log.warning("%s got %s, and will be tried again", self.label, code)
             stock.module.sleep_exponential_backoff(attempt)
 
     def _failed(self, reason: str) -> dict[str, str]:
-        log.error("%s failed: %s", self, reason)
+        log.error("%s failed: %s", self.label, reason)
         return {"error": reason}
 
     def _address(self, endpoint: str | None, url: str | None) -> endpoints.Address:
@@ -108,7 +109,7 @@ class Query:
         else:
             scope = {"aws_api_version": version, "location": self.region, "product": self.product}
             headers, url = signing.version_4("GET", address, self.params, keys, **scope)
-        log.debug("Calling %s at %s", self, address.host)
+        log.debug("Calling %s at %s", self.label, address.host)
         timeout = self._seconds("aws_connect_timeout"), self._seconds("aws_read_timeout")
         token = _sending.set(True)
         try:
@@ -116,7 +117,7 @@ class Query:
         except requests.RequestException as error:
             # The same kind of error, without the URL that its text quotes.
             raise type(error)(
-                f"{self} got no answer from {address.host} ({type(error).__name__}). "
+                f"{self.label} got no answer from {address.host} ({type(error).__name__}). "
                 "Check the network, proxy and endpoint settings."
             ) from None
         finally:
