@@ -36,6 +36,12 @@ class Fleet:
         assert result.returncode == exits, result.output
         return result
 
+    def client(self):
+        """Salt's CloudClient in this process: the real loader, without a command's start-up."""
+        import salt.cloud
+
+        return salt.cloud.CloudClient(str(self.salt.config_dir / "cloud"))
+
     def live(self):
         """The account and name of each live instance."""
         return sorted((one.account, one.name or "") for one in self.aws.instances())

@@ -35,7 +35,7 @@ def prepare(made: Made, spec: Spec, request: Request, token: str, parts_token: s
             interfaces.give_addresses(made, interface, created, mark, spec.default_tags)
         else:
             ids.append(interface.supplied_id)
-    params = request.with_interfaces(ids) | {"ClientToken": token}
+    params: query.Params = request.with_interfaces(ids) | {"ClientToken": token}
     attached = {entry.get("NetworkInterfaceId") for entry in params.get("NetworkInterfaces", ())}
     made.borrowed |= {one for one in attached if one and one not in made.interfaces}
     made.protected = bool(params.get("DisableApiTermination") or params.get("LaunchTemplate"))

@@ -190,6 +190,7 @@ def _spot(settings: Settings, name: str) -> tuple[Params | None, dict[str, str] 
         held.get("type") or "one-time", spot.at("type"), ("one-time", "persistent")
     )
     # EC2 pairs a persistent request with stop or hibernate, and a one-time one with the others.
+    behaviours: tuple[str, ...]
     behaviours = ("stop", "hibernate") if kind == "persistent" else ("terminate", "hibernate")
     if held.get("interruption_behavior") == "stop" and not held.get("type"):
         kind, behaviours = "persistent", ("stop",)

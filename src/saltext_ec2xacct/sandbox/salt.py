@@ -18,6 +18,8 @@ import yaml
 
 from saltext_ec2xacct.sandbox import guard
 from saltext_ec2xacct.sandbox.aws import AwsSandbox
+from saltext_ec2xacct.sandbox.event_bus import Event
+from saltext_ec2xacct.sandbox.event_bus import EventBus
 
 Content = Mapping[str, Any] | list[Any] | str | bytes
 
@@ -55,6 +57,7 @@ class SaltSandbox:
         self.cache_dir = self.root / "cache"
         # The path of a Unix socket has room for about 100 characters.
         self._sockets = pathlib.Path(tempfile.mkdtemp(prefix="salt-"))
+        self._bus = EventBus(self._sockets / "master")
         self._options: dict[str, dict[str, Any]] = {}
         self._started: list[subprocess.Popen[str]] = []
         for folder in ("minions", "minions_pre", "minions_rejected", "minions_denied"):
@@ -87,6 +90,7 @@ class SaltSandbox:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.communicate()
+        self._bus.stop()
         shutil.rmtree(self._sockets, ignore_errors=True)
 
     def write(self, name: str, content: Content) -> pathlib.Path:
@@ -111,6 +115,10 @@ class SaltSandbox:
 
     def accepted_keys(self) -> list[str]:
         return sorted(path.name for path in (self.pki_dir / "minions").iterdir())
+
+    def events(self, prefix: str = "salt/cloud/") -> list[Event]:
+        """The events fired so far whose tag starts so, oldest first."""
+        return [event for event in list(self._bus.events) if event.tag.startswith(prefix)]
 
     def environment(self) -> dict[str, str]:
         """For a child process: guarded, and with none of the user's AWS or Salt variables."""
