@@ -23,8 +23,8 @@ def password(job: Job) -> bytes:
     from cryptography.hazmat.primitives.asymmetric import padding
 
     instance = job.instance(job.params.get("InstanceId", ""))
-    pair, sealed = job.store.keypairs.get(instance.key_name), b""
+    pair, sealed = job.store.key_pairs.get(instance.key_name), b""
     if instance.platform == "windows" and pair and not job.is_pending(instance):
-        public: Any = serialization.load_ssh_public_key(pair.material_public.encode())
+        public: Any = serialization.load_ssh_public_key(pair.material_public)
         sealed = public.encrypt(job.world.habits.windows_password.encode(), padding.PKCS1v15())
     return _reply(instance, "passwordData", sealed)

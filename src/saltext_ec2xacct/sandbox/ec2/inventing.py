@@ -32,7 +32,7 @@ def supply(job: Job) -> None:
 
 def _for_launch(job: Job) -> None:
     params = job.params
-    if "KeyName" in params and params["KeyName"] not in job.store.keypairs:
+    if "KeyName" in params and params["KeyName"] not in job.store.key_pairs:
         job.store.create_key_pair(params["KeyName"], "ed25519", {})
     if params.get("ImageId", "").startswith("resolve:ssm:"):
         params["ImageId"] = next(iter(images.visible(job)))

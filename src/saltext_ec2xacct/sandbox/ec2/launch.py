@@ -58,7 +58,7 @@ def _check(job: Job) -> None:
     size = params.get("InstanceType")
     if size and size not in INSTANCE_TYPES and not job.world.habits.invent_missing:
         raise invalid(f"Invalid value '{size}' for InstanceType.")
-    if "KeyName" in params and params["KeyName"] not in job.store.keypairs:
+    if "KeyName" in params and params["KeyName"] not in job.store.key_pairs:
         said = f"The key pair '{params['KeyName']}' does not exist"
         raise Refusal("InvalidKeyPair.NotFound", said)
     if len(base64.b64decode(params.get("UserData", ""))) > 16384:
