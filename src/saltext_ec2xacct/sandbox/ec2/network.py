@@ -67,10 +67,11 @@ def delete_interface(job: Job) -> bytes:
 def end_with_interfaces(job: Job, instance: Any) -> None:
     """Terminates. moto alone would leave interfaces attached and addresses associated."""
     instance.terminate()
-    for attached in list(instance.nics.values()):
+    for index, attached in list(instance.nics.items()):
         if attached.delete_on_termination:
             _disassociate_all(job, attached)
         instance.detach_eni(attached)
+        instance.nics[index] = attached  # moto cannot describe an instance that has none.
 
 
 def _disassociate_all(job: Job, attached: Any) -> None:
