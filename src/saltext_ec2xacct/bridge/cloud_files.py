@@ -12,6 +12,7 @@ from typing import Any
 
 import salt.cloud
 import salt.config
+import salt.syspaths
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.bridge import hosts
@@ -57,8 +58,10 @@ class CloudFiles:
             opts = cloud_config_beside(str(directory / "cloud"))
         opts["conf_file"] = str(directory / "cloud")
         self.context = Context(opts)
+        # A profile that extends an orphan is an orphan too, and adding the provider cures both.
+        cured = tuple(f"The '{name}' profile " for name in (self.orphans if complaints else ()))
         #: Each means that some provider or profile is missing from ``context``.
-        self.complaints = list(dict.fromkeys(complaints))
+        self.complaints = [one for one in dict.fromkeys(complaints) if not one.startswith(cured)]
 
     @classmethod
     def beside(cls, master_opts: Mapping[str, Any]) -> "CloudFiles":
@@ -73,7 +76,8 @@ class CloudFiles:
     def _as_written(self, kind: str) -> dict[str, Any]:
         """Before ``extends`` and ``sdb://`` links are followed."""
         path = str(self.directory / (self.context.opts.get(f"{kind}_config") or f"cloud.{kind}"))
-        found = salt.config.load_config(path, f"SALT_CLOUD_{kind.upper()}_CONFIG", path)
+        usual = str(pathlib.Path(salt.syspaths.CONFIG_DIR, f"cloud.{kind}"))
+        found = salt.config.load_config(path, f"SALT_CLOUD_{kind.upper()}_CONFIG", usual)
         default = found.get("default_include", f"cloud.{kind}.d/*.conf")
         for include in (default, found.get("include")):
             found.update(salt.config.include_config(include, path, verbose=False))
@@ -114,8 +118,10 @@ class CloudFiles:
 
 def profile_hosts(context: Context) -> list[hosts.Host]:
     """One host for each ec2 profile, as ``salt-cloud -p`` would make it."""
+    path = context.opts["conf_file"]
+    main = salt.config.load_config(path, "SALT_CLOUD_CONFIG", path)
     return [
-        hosts.of_profile(context, name, "example", {})
+        hosts.of_profile(context, name, "example", {}, main)
         for provider in context.providers.values()
         for name in provider.profiles
     ]

@@ -166,7 +166,10 @@ def _ask(context: Context, providers: Sequence[Provider], launches: list[_Launch
         own = launch.checks
         own.account_id = reached[own.provider].account_id
         if launch.spec and (own.provider, own.region) in usable:
-            launch_checks.run(own, launch.provider.account(own.region), launch.spec)
+            try:
+                launch_checks.run(own, launch.provider.account(own.region), launch.spec)
+            except Failure as error:  # Such as a role that cannot be renewed half way.
+                own.add("launch", checks.FAIL, error)
         elif launch.spec:
             own.add("launch", checks.SKIPPED, "Its account and region must be reached first.")
         return own
