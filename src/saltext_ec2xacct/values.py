@@ -14,7 +14,8 @@ from typing import Any
 
 from saltext_ec2xacct.errors import ConfigError
 
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True)
+_TRUTH |= dict.fromkeys(("false", "no", "off", "0"), False)
 
 
 def is_unset(value: Any) -> bool:
@@ -68,7 +69,7 @@ def listed(value: Any) -> list[Any]:
 
 
 def words(value: Any, where: str) -> list[str]:
-    return list(dict.fromkeys(word(item, where) for item in listed(value)))
+    return list(dict.fromkeys(filter(None, (word(item, where) for item in listed(value)))))
 
 
 def comma_words(value: Any, where: str) -> list[str]:
@@ -79,8 +80,8 @@ def comma_words(value: Any, where: str) -> list[str]:
 
 
 def boolean(value: Any, where: str) -> bool:
-    if isinstance(value, bool):
-        return value
+    if isinstance(value, int) and value in (0, 1):
+        return bool(value)
     if isinstance(value, str) and value.strip().lower() in _TRUTH:
         return _TRUTH[value.strip().lower()]
     raise wrong_kind(where, "true or false", value)

@@ -81,6 +81,11 @@ class Host:
                     f"{self.where}: {key} differs from that of provider '{self.ours.alias}', and "
                     "only a provider can choose the account. Put it in a provider of its own."
                 )
+        for key in keys.PROVIDER_ONLY:
+            if self.vm.get(key) not in (None, own.get(key), main.get(key)):
+                warnings.append(
+                    f"{self.where}: {key} is ignored here. Put it in provider '{self.ours.alias}'."
+                )
         for key in self.layered:
             if key not in main and (meant := keys.meant(key)):
                 warnings.append(f"{self.where}: {key!r} is ignored. Did you mean {meant}?")

@@ -1,13 +1,17 @@
 """The configuration keys that the driver reads, and slips in writing them."""
 
 import functools
+import re
 from typing import Any
 
 from saltext_ec2xacct import values
+from saltext_ec2xacct.ec2 import model
 from saltext_ec2xacct.identity.settings import CONNECTION_KEYS
 from saltext_ec2xacct.identity.settings import IDENTITY_KEYS
 
-PROVIDER = (*IDENTITY_KEYS, *CONNECTION_KEYS, "enabled", "locations", "rename_on_destroy")
+#: Harmless in a profile, where they have no effect.
+PROVIDER_ONLY = (*CONNECTION_KEYS, "locations", "rename_on_destroy")
+PROVIDER = (*IDENTITY_KEYS, *PROVIDER_ONLY, "enabled")
 
 #: Read from the provider, the profile and the map entry; the later wins.
 HOST = (
@@ -46,6 +50,20 @@ _CORE = ("profile", "profiles", "provider", "ssh_keyfile", "key_filename", "smb_
 _KNOWN = frozenset((*PROVIDER, *HOST, *HOST_OR_MAIN, *MAIN))
 
 
+#: Names, from EC2 or from Salt's own SSH code, that are too unlike ours for a comparison to find.
+_ELSEWHERE = {
+    "tags": "tag",
+    "ImageId": "image",
+    "InstanceType": "size",
+    "IamInstanceProfile": "iam_profile",
+    "MinCount": "min_instance",
+    "MaxCount": "max_instance",
+    "DisableApiTermination": "termination_protection",
+    "ssh_gateway_user": "ssh_gateway_username",
+    "ssh_gateway_key": "ssh_gateway_private_key",
+}
+
+
 def meant(key: Any) -> str | None:
     """The real key that an unknown one is a slip for. People's own keys resemble none."""
     return None if key in _KNOWN or key in _CORE else _meant(str(key))
@@ -53,7 +71,26 @@ def meant(key: Any) -> str | None:
 
 @functools.cache
 def _meant(key: str) -> str | None:
-    if values.squash(key) == "tags":
-        return "tag"
+    if found := _ELSEWHERE.get(key) or _ELSEWHERE.get(key.lower()) or _resembled(key):
+        return found
+    if key[:1].isupper() and key in model.shape_of("RunInstances").members:
+        return f"launch_options: {key}"
+    return None
+
+
+def _resembled(key: str) -> str | None:
+    guess = values.nearest(key, sorted(_KNOWN), 0.85)
+    if guess is None:
+        return None
+    written, real = values.squash(key), values.squash(guess)
+    if written == real:
+        return guess
     # Short words are too alike for anything but case and punctuation to count.
-    return values.nearest(key, sorted(_KNOWN), 0.9 if len(key) > 7 else 1)
+    if len(real) < 7:
+        return None
+    # Such as subnetid_b, location2 or old_userdata_file: named after ours on purpose.
+    if re.fullmatch(rf".+_{re.escape(guess)}|{re.escape(guess)}[_0-9].*", key):
+        return None
+    one_letter = len(written) == len(real) and sum(map(str.__ne__, written, real)) == 1
+    close = one_letter or sorted(written) == sorted(real) or values.nearest(key, [guess], 0.9)
+    return guess if close else None

@@ -30,6 +30,7 @@ OWN_KEYS = (
     "securitygroupname",
     "subnetname",
 )
+_PUBLIC = "AssociatePublicIpAddress"
 
 
 @dataclass
@@ -53,7 +54,7 @@ class Interface:
 
     @property
     def made_by_launch(self) -> bool:
-        return not self.supplied_id and "AssociatePublicIpAddress" in self.params
+        return not self.supplied_id and _PUBLIC in self.params
 
     @property
     def made_beforehand(self) -> bool:
@@ -71,7 +72,8 @@ def parse(value: Any, where: str, warn: Callable[[str], None]) -> list[Interface
     ]
     if len({interface.place for interface in found}) < len(found):
         raise ConfigError(f"{where}: two items have the same DeviceIndex.")
-    if len(found) > 1 and any(one.params.get("AssociatePublicIpAddress") for one in found):
+    public = any(one.made_by_launch and one.params[_PUBLIC] for one in found)
+    if public and len(found) > 1:
         raise ConfigError(
             f"{where}: EC2 allows AssociatePublicIpAddress only with a single interface. "
             "Use allocate_new_eip or associate_eip."
@@ -83,8 +85,9 @@ def _parse_one(value: Any, where: str, warn: Callable[[str], None]) -> Interface
     shape = model.shape_of("RunInstances", "NetworkInterfaces").member
     names = model.spellings(shape)
     entry = values.without_unset(model.undotted(value, where))
-    for key in entry.keys() - names.keys() - set(OWN_KEYS):
-        if guess := values.nearest(key, [*names, *OWN_KEYS], 0.85):
+    known = [*names, *OWN_KEYS]
+    for key in entry:
+        if key not in known and (guess := values.nearest(key, known, 0.85)):
             warn(f"{where}: {key!r} is ignored. Did you mean {guess}?")
     params = model.fit({key: entry[key] for key in entry if key in names}, shape, where)
     if "DeviceIndex" not in params:
@@ -120,15 +123,15 @@ def _parse_one(value: Any, where: str, warn: Callable[[str], None]) -> Interface
     return interface
 
 
-def for_launch(interface: Interface, interface_id: str | None) -> query.Params:
+def for_launch(interface: Interface, interface_id: str | None, alone: bool) -> query.Params:
+    params = dict(interface.params)
+    if interface_id or not alone:  # EC2 then refuses even False, and gives no public address.
+        params.pop(_PUBLIC, None)
     if not interface_id:
-        return {
-            **interface.params,
-            "DeleteOnTermination": interface.delete_on_termination is not False,
-        }
-    placing = ("DeviceIndex", "NetworkCardIndex")
-    kept = {key: interface.params[key] for key in placing if key in interface.params}
-    return {**kept, "NetworkInterfaceId": interface_id}
+        return params | {"DeleteOnTermination": interface.delete_on_termination is not False}
+    intrinsic = model.shape_of("CreateNetworkInterface").members
+    attachment = {key: value for key, value in params.items() if key not in intrinsic}
+    return attachment | {"NetworkInterfaceId": interface_id}
 
 
 def creation_request(interface: Interface, default_tags: dict[str, str]) -> query.Params:

@@ -35,6 +35,14 @@ class Lookups:
             self.known[key] = ask()
         return cast(T, self.known[key])
 
+    def _needed(self, key: tuple[Any, ...], ask: Callable[[], T], where: str) -> T:
+        """A lookup without which there is no launch."""
+        try:
+            return self._once(key, ask)
+        except AwsError as error:
+            said = f"{where} could not be looked up. {error}"
+            raise AwsError(said, error.code, uncertain=error.uncertain) from None
+
     def _precaution(self, key: tuple[Any, ...], ask: Callable[[], T]) -> T | None:
         """None if the role may not make the check."""
 
@@ -60,7 +68,8 @@ class Lookups:
     def image_id(self, image: str, owners: list[str], where: str) -> str:
         if is_image_id(image):
             return image
-        return self._once(("image", image, *owners), lambda: self._newest(image, owners, where))
+        key = ("image", image, *owners)
+        return self._needed(key, lambda: self._newest(image, owners, where), where)
 
     def _newest(self, name: str, owners: list[str], where: str) -> str:
         filters = [query.pattern("name", name), query.pattern("state", "available")]
@@ -95,7 +104,7 @@ class Lookups:
                     return query.text(item, "rootDeviceName") if ebs else None
             raise ConfigError(f"{where}: there is no image {wanted} in {self.account}.")
 
-        return self._once(("root device", image_id), ask)
+        return self._needed(("root device", image_id), ask, where)
 
     def _behind_parameter(self, image: str) -> str:
         if not image.startswith("resolve:ssm:"):
@@ -142,7 +151,7 @@ class Lookups:
             ((subnet_id, self.known["subnet's VPC", subnet_id]),) = found.items()
             return subnet_id
 
-        return self._once(("subnet", name, zone), ask)
+        return self._needed(("subnet", name, zone), ask, where)
 
     def _vpc_of(self, subnet_id: str, where: str) -> str | None:
         def ask() -> str:
@@ -171,7 +180,7 @@ class Lookups:
         }
 
     def group_id(self, name: str, subnet_id: str | None, where: str) -> str:
-        groups = self._once(("group", name), lambda: self._groups(name))
+        groups = self._needed(("group", name), lambda: self._groups(name), where)
         if subnet_id:
             vpc = self._vpc_of(subnet_id, where)
         else:
@@ -193,7 +202,9 @@ class Lookups:
 
     @staticmethod
     def _no_group(name: str, place: object, where: str) -> ConfigError:
-        return ConfigError(
-            f"{where}: no security group is named {name!r} in {place}. Correct the name, or "
-            "create the group there."
+        fix = (
+            "An id goes in securitygroupid, or in an interface's SecurityGroupId."
+            if name.startswith("sg-")
+            else "Correct the name, or create the group there."
         )
+        return ConfigError(f"{where}: no security group is named {name!r} in {place}. {fix}")

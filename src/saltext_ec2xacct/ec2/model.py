@@ -8,6 +8,13 @@ from saltext_ec2xacct import values
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.identity import transport
 
+#: Parameters that say one thing in two ways, of which EC2 takes only one.
+_RIVALS = (
+    {"Arn", "Name"},
+    {"AvailabilityZone", "AvailabilityZoneId"},
+    {"GroupName", "GroupId"},
+)
+
 
 def shape_of(operation: str, member: str | None = None) -> Any:
     shape = transport.service_model("ec2").operation_model(operation).input_shape
@@ -46,10 +53,12 @@ def fit(value: Any, shape: Any, where: str) -> Any:
     if kind == "structure":
         return _structure(value, shape, where)
     if kind == "list":
-        return [
-            fit(item, shape.member, f"{where}: item {number}")
-            for number, item in enumerate(_items(value, where), 1)
-        ]
+        return values.listed(
+            [
+                fit(item, shape.member, f"{where}: item {number}")
+                for number, item in enumerate(_items(value, where), 1)
+            ]
+        )
     if kind == "boolean":
         return values.boolean(value, where)
     if kind in ("integer", "long"):
@@ -58,7 +67,21 @@ def fit(value: Any, shape: Any, where: str) -> Any:
         return values.number(value, where)
     if kind == "timestamp":
         return _timestamp(value, where)
+    # Instance types appear too often for an installed botocore to know them all.
+    if getattr(shape, "enum", None) and shape.name != "InstanceType":
+        return _enumerated(value, shape.enum, where)
     return values.text(value, where)
+
+
+def _enumerated(value: Any, allowed: list[str], where: str) -> str:
+    stated = values.word(value, where).lower()
+    for candidate in allowed:
+        if candidate.lower() == stated:
+            return candidate
+    shown = allowed if len(allowed) < 12 else [values.nearest(stated, allowed, 0) or "", "..."]
+    raise ConfigError(
+        f"{where} must be one of: {', '.join(shown)}. A very new value needs a newer botocore."
+    )
 
 
 def _structure(value: Any, shape: Any, where: str) -> dict[str, Any]:
@@ -74,10 +97,11 @@ def _structure(value: Any, shape: Any, where: str) -> dict[str, Any]:
         if name in result:
             raise ConfigError(f"{where}: {name} is given under two of its names. Keep one.")
         if name == "NoDevice":  # Its presence is the instruction, and its value must be empty.
-            if item is not False:
+            if str(item).lower() != "false":
                 result[name] = ""
         elif not values.is_unset(item):
-            result[name] = fit(item, shape.members[name], f"{where}: {key}")
+            fitted = fit(item, shape.members[name], f"{where}: {key}")
+            result |= values.without_unset({name: fitted})
     return result
 
 
@@ -106,12 +130,26 @@ def check(operation: str, params: Mapping[str, Any], where: str) -> None:
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """Mappings merge; anything else, lists included, is replaced."""
-    result = dict(base)
+    """Mappings merge, as do the mappings of one device. Any other list is replaced."""
+    displaced = {name for rivals in _RIVALS if rivals & over.keys() for name in rivals}
+    result = {key: value for key, value in base.items() if key not in displaced}
     for key, value in over.items():
-        both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = merged(result[key], value) if both else value
+        if key == "BlockDeviceMappings":
+            result[key] = _by_device([*result.get(key, ()), *value])
+        elif isinstance(value, Mapping) and isinstance(result.get(key), Mapping):
+            result[key] = merged(result[key], value)
+        else:
+            result[key] = value
     return result
+
+
+def _by_device(mappings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    found: dict[Any, dict[str, Any]] = {}
+    for mapping in mappings:
+        earlier = found.get(mapping.get("DeviceName"), {})
+        both_ebs = "Ebs" in earlier and "Ebs" in mapping
+        found[mapping.get("DeviceName")] = merged(earlier, mapping) if both_ebs else mapping
+    return list(found.values())
 
 
 def as_query(operation: str, params: Mapping[str, Any]) -> dict[str, Any]:

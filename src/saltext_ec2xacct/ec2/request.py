@@ -4,7 +4,6 @@ import copy
 from dataclasses import dataclass
 
 from saltext_ec2xacct.ec2 import interfaces
-from saltext_ec2xacct.ec2 import model
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2 import tags
 from saltext_ec2xacct.ec2.interfaces import Interface
@@ -21,12 +20,15 @@ class Request:
 
     def with_interfaces(self, ids: list[str | None]) -> Params:
         """``ids`` has, for each interface, the one to attach or None for the launch to make it."""
-        attached = list(map(interfaces.for_launch, self.interfaces, ids))
+        attached = [
+            interfaces.for_launch(interface, interface_id, alone=len(ids) == 1)
+            for interface, interface_id in zip(self.interfaces, ids, strict=True)
+        ]
         return self.params | ({"NetworkInterfaces": attached} if attached else {})
 
 
 def resolve(spec: Spec, lookups: Lookups) -> Request:
-    params = copy.deepcopy(model.merged(spec.request, spec.launch_options))
+    params = copy.deepcopy(spec.params)
     if spec.image and "ImageId" not in params:
         params["ImageId"] = lookups.image_id(spec.image, spec.image_owners, f"{spec.where}: image")
     zone = params.get("Placement", {}).get("AvailabilityZone")

@@ -2,6 +2,7 @@
 
 import codecs
 import pathlib
+import re
 from collections.abc import Callable
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,16 +20,16 @@ from saltext_ec2xacct.errors import ConfigError
 _MOST_USER_DATA = 16 * 1024
 
 #: Settings that are one parameter of RunInstances.
-_PLAIN = {
-    "size": "InstanceType",
-    "keyname": "KeyName",
-    "min_instance": "MinCount",
-    "max_instance": "MaxCount",
-    "subnetid": "SubnetId",
-    "securitygroupid": "SecurityGroupIds",
-    "securitygroup": "SecurityGroups",
-    "ebs_optimized": "EbsOptimized",
-    "termination_protection": "DisableApiTermination",
+_PLAIN: dict[str, tuple[str, Callable[[Any, str], Any]]] = {
+    "size": ("InstanceType", values.word),
+    "keyname": ("KeyName", values.word),
+    "min_instance": ("MinCount", values.integer),
+    "max_instance": ("MaxCount", values.integer),
+    "subnetid": ("SubnetId", values.word),
+    "securitygroupid": ("SecurityGroupIds", values.comma_words),
+    "securitygroup": ("SecurityGroups", values.words),
+    "ebs_optimized": ("EbsOptimized", values.boolean),
+    "termination_protection": ("DisableApiTermination", values.boolean),
 }
 _PLACEMENT = {
     "availability_zone": "AvailabilityZone",
@@ -36,6 +37,11 @@ _PLACEMENT = {
     "placementgroup": "GroupName",
 }
 _SPOT_KEYS = ("spot_price", "type", "interruption_behavior", "tag")
+#: Settings that a profile turns off with ``False``, as well as with null.
+_OFF_IF_FALSE = (
+    *("keyname", "iam_profile", "securitygroup", "securitygroupid", "securitygroupname"),
+    *("block_device_mappings", "volumes", "network_interfaces", "spot_config", "ssm_document"),
+)
 
 
 @dataclass
@@ -49,16 +55,22 @@ class Settings:
     def at(self, key: str) -> str:
         return f"{self.where}: {key}"
 
-    def get(self, key: str, kind: Callable[[Any, str], Any], default: Any = None) -> Any:
+    def stated(self, key: str) -> Any:
+        """None for a setting that is unset, in any of the ways that people write that."""
         value = self.held.get(key)
-        return default if values.is_unset(value) else kind(value, self.at(key))
+        off = value is False and key in _OFF_IF_FALSE
+        return None if off or values.is_unset(value) else value
 
-    def pace(self, prefix: str) -> Pace:
+    def get(self, key: str, kind: Callable[[Any, str], Any], default: Any = None) -> Any:
+        value = self.stated(key)
+        return default if value is None else kind(value, self.at(key))
+
+    def pace(self, prefix: str, max_failures: int = 10) -> Pace:
         return Pace(
             self.get(f"{prefix}_timeout", values.number, 600),
-            self.get(f"{prefix}_interval", lambda value, where: values.number(value, where, 0.01)),
+            self.get(f"{prefix}_interval", values.number) or None,
             max(1, self.get(f"{prefix}_interval_multiplier", values.number, 1)),
-            self.get(f"{prefix}_max_failures", values.integer, 10),
+            max_failures,
         )
 
 
@@ -86,9 +98,14 @@ class Spec:
     address_pace: Pace
     spot_pace: Pace
 
+    @property
+    def params(self) -> Params:
+        """The parameters of RunInstances, as far as they are known before any lookup."""
+        params = {"MinCount": 1} | model.merged(self.request, self.launch_options)
+        return {"MaxCount": params["MinCount"]} | params
+
     def option(self, name: str) -> Any:
-        """A parameter of RunInstances, as far as it is known before any lookup."""
-        return model.merged(self.request, self.launch_options).get(name)
+        return self.params.get(name)
 
     @property
     def spot(self) -> bool:
@@ -101,6 +118,12 @@ def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
     request = _plain_parameters(settings)
     mappings, device_tags = _block_devices(settings, name, default_tags)
     market, spot_tags = _spot(settings, name)
+    if market and max(request.pop("MinCount", 1), request.pop("MaxCount", 1)) > 1:
+        settings.warn(
+            f"{settings.at('spot_config')} launches one instance, so min_instance and "
+            "max_instance are ignored."
+        )
+    spot_failures = settings.get("wait_for_spot_max_failures", values.integer, 10)
     extras = {
         "BlockDeviceMappings": mappings,
         "InstanceMarketOptions": market,
@@ -118,11 +141,13 @@ def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
         group_names=settings.get("securitygroupname", values.words, []),
         delete_root=settings.get("del_root_vol_on_destroy", values.boolean, False),
         interfaces=interfaces.parse(
-            settings.held.get("network_interfaces"),
+            settings.stated("network_interfaces"),
             settings.at("network_interfaces"),
             settings.warn,
         ),
-        volumes=volumes.parse(settings.held.get("volumes"), default_tags, settings.at("volumes")),
+        volumes=volumes.parse(
+            settings.stated("volumes"), default_tags, settings.at("volumes"), settings.warn
+        ),
         delete_volumes=settings.get("del_all_vols_on_destroy", values.boolean, False),
         default_tags=default_tags,
         tags=tags.checked(own_tags, settings.at("tag")),
@@ -130,24 +155,22 @@ def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
         spot_tags=spot_tags,
         ssm_document=settings.get("ssm_document", values.word),
         address_pace=settings.pace("wait_for_ip"),
-        spot_pace=settings.pace("wait_for_spot"),
+        spot_pace=settings.pace("wait_for_spot", spot_failures),
     )
     if not spec.adopt:
         _check_launch(spec)
+        _check_devices(spec)
     return spec
 
 
 def _plain_parameters(settings: Settings) -> Params:
-    held = values.without_unset(settings.held)
-    request = {
-        name: model.fit(held[key], model.shape_of("RunInstances", name), settings.at(key))
-        for key, name in _PLAIN.items()
-        if key in held
+    request = {name: settings.get(key, kind) for key, (name, kind) in _PLAIN.items()}
+    shapes = model.shape_of("RunInstances", "Placement").members
+    request["Placement"] = {
+        name: model.fit(stated, shapes[name], settings.at(key))
+        for key, name in _PLACEMENT.items()
+        if (stated := settings.get(key, values.word))
     }
-    request.setdefault("MinCount", 1)
-    request.setdefault("MaxCount", request["MinCount"])
-    placement = {name: settings.get(key, values.word) for key, name in _PLACEMENT.items()}
-    request["Placement"] = values.without_unset(placement)
     if profile := settings.get("iam_profile", values.word):
         request["IamInstanceProfile"] = {"Arn" if profile.startswith("arn:") else "Name": profile}
     return values.without_unset(request)
@@ -155,17 +178,25 @@ def _plain_parameters(settings: Settings) -> Params:
 
 def _owners(value: Any, where: str) -> list[str]:
     return [
-        values.account_id(item, where) if isinstance(item, int) else values.word(item, where)
-        for item in values.listed(value)
+        _owner(item, where)
+        for item in (
+            values.comma_words(value, where) if isinstance(value, str) else values.listed(value)
+        )
     ]
+
+
+def _owner(value: Any, where: str) -> str:
+    owner = values.word(value, where)
+    return owner if re.fullmatch("[a-z][a-z-]*", owner) else values.account_id(value, where)
 
 
 def _block_devices(
     settings: Settings, name: str, default_tags: dict[str, str]
 ) -> tuple[list[Params], dict[str, dict[str, str]]]:
     shape = model.shape_of("RunInstances", "BlockDeviceMappings").member
-    mappings, device_tags = [], {}
-    for number, item in enumerate(values.listed(settings.held.get("block_device_mappings")), 1):
+    mappings: list[Params] = []
+    device_tags = {}
+    for number, item in enumerate(values.listed(settings.stated("block_device_mappings")), 1):
         where = f"{settings.at('block_device_mappings')}: item {number}"
         entry = dict(values.mapping(item, where))
         wanted = tags.parse(entry.pop("tag", None), f"{where}: tag")
@@ -175,6 +206,8 @@ def _block_devices(
         if wanted and mapping.keys().isdisjoint(("VirtualName", "NoDevice")):
             device_tags[mapping["DeviceName"]] = {"Name": name} | wanted
             tags.checked(default_tags | {"Name": name} | wanted, f"{where}: tag")
+        if any(earlier["DeviceName"] == mapping["DeviceName"] for earlier in mappings):
+            raise ConfigError(f"{where}: an earlier item has the same DeviceName.")
         mappings.append(mapping)
     return mappings, device_tags
 
@@ -182,31 +215,43 @@ def _block_devices(
 def _spot(settings: Settings, name: str) -> tuple[Params | None, dict[str, str] | None]:
     held = settings.get("spot_config", values.mapping)
     if held is None:
+        if settings.held.get("spot_config") == {}:
+            settings.warn(
+                f"{settings.at('spot_config')} is empty, so the instance is on demand. For spot "
+                "without a price, write type: one-time in it."
+            )
         return None, None
     spot = Settings(settings.at("spot_config"), held, settings.warn)
-    for key in held.keys() - set(_SPOT_KEYS):
-        settings.warn(f"{spot.where}: {key!r} is ignored. It takes: {', '.join(_SPOT_KEYS)}.")
+    for key in held:
+        if key not in _SPOT_KEYS and (guess := values.nearest(key, _SPOT_KEYS, 0.6)):
+            settings.warn(f"{spot.where}: {key!r} is ignored. Did you mean {guess}?")
+    behaviour = spot.get("interruption_behavior", values.word)
+    resumes = behaviour in ("stop", "hibernate")
     kind = values.choice(
-        held.get("type") or "one-time", spot.at("type"), ("one-time", "persistent")
+        spot.get("type", values.word, "persistent" if resumes else "one-time"),
+        spot.at("type"),
+        ("one-time", "persistent"),
     )
     # EC2 pairs a persistent request with stop or hibernate, and a one-time one with the others.
-    behaviours: tuple[str, ...]
     behaviours = ("stop", "hibernate") if kind == "persistent" else ("terminate", "hibernate")
-    if held.get("interruption_behavior") == "stop" and not held.get("type"):
-        kind, behaviours = "persistent", ("stop",)
     options = {
         "SpotInstanceType": kind,
         "InstanceInterruptionBehavior": values.choice(
-            held.get("interruption_behavior") or behaviours[0],
+            behaviour or behaviours[0],
             f"{spot.at('interruption_behavior')} of a {kind} request",
             behaviours,
         ),
     }
-    if spot.get("spot_price", values.number) is not None:
-        options["MaxPrice"] = spot.get("spot_price", values.word)
+    if price := spot.get("spot_price", _price):
+        options["MaxPrice"] = price
     wanted = spot.get("tag", tags.parse)
     spot_tags = tags.checked({"Name": name} | wanted, spot.at("tag")) if wanted else None
     return {"MarketType": "spot", "SpotOptions": options}, spot_tags
+
+
+def _price(value: Any, where: str) -> str:
+    amount, written = values.number(value, where), values.word(value, where)
+    return written if re.fullmatch("[0-9.]+", written) else values.text(amount, where)
 
 
 def _launch_options(settings: Settings) -> Params:
@@ -218,6 +263,8 @@ def _launch_options(settings: Settings) -> Params:
     for name in ("ClientToken", "DryRun"):
         if name in options:
             raise ConfigError(f"{where}: the driver sets {name} itself. Remove it.")
+    if not all("DeviceName" in mapping for mapping in options.get("BlockDeviceMappings", ())):
+        raise ConfigError(f"{where}: each of BlockDeviceMappings needs DeviceName.")
     for specification in options.get("TagSpecifications", ()):
         listed = specification.get("Tags", ())
         if "ResourceType" not in specification or not all("Key" in tag for tag in listed):
@@ -245,6 +292,17 @@ def _check_launch(spec: Spec) -> None:
         raise ConfigError(f"{spec.where}: spot_config cannot have termination_protection.")
     if spec.spot and "Tenancy" in spec.request.get("Placement", ()):
         raise ConfigError(f"{spec.where}: spot_config cannot have tenancy.")
+    if spec.option("MaxCount") > 1 and not all(one.made_by_launch for one in spec.interfaces):
+        raise ConfigError(
+            f"{spec.where}: max_instance instances cannot share network_interfaces. Set "
+            "AssociatePublicIpAddress in each item, so that every instance gets its own."
+        )
+    if (
+        spec.interfaces
+        and all(one.place != (0, 0) for one in spec.interfaces)
+        and not spec.option("LaunchTemplate")
+    ):
+        raise ConfigError(f"{spec.where}: network_interfaces needs an item with DeviceIndex: 0.")
     if spec.interfaces and "NetworkInterfaces" in spec.launch_options:
         raise ConfigError(
             f"{spec.where} has both network_interfaces and launch_options: NetworkInterfaces. "
@@ -252,10 +310,31 @@ def _check_launch(spec: Spec) -> None:
         )
 
 
+def _check_devices(spec: Spec) -> None:
+    """Either mistake would otherwise show only after the launch."""
+    mapped = {
+        mapping["DeviceName"]: mapping for mapping in spec.option("BlockDeviceMappings") or ()
+    }
+    for volume in spec.volumes:
+        if volume.device in mapped and "NoDevice" not in mapped[volume.device]:
+            raise ConfigError(
+                f"{spec.where}: volumes and block_device_mappings both have {volume.device}. "
+                "Give one another device."
+            )
+    for device in spec.device_tags:
+        if mapped[device].keys() & {"VirtualName", "NoDevice"}:
+            raise ConfigError(
+                f"{spec.where}: launch_options leaves {device} with no volume, so remove its tag "
+                "from block_device_mappings."
+            )
+
+
 def user_data_source(settings: Settings) -> str | bytes | None:
     """Text, however an editor saved it, or the bytes of a file that is not text."""
     path = settings.get("userdata_file", values.text)
     if path is None:
+        if isinstance(binary := settings.held.get("userdata"), bytes):
+            return binary
         inline: str | None = settings.get("userdata", values.text)
         return inline
     try:

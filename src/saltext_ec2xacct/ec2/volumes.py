@@ -1,9 +1,13 @@
 """EBS volumes."""
 
+import logging
+from collections.abc import Callable
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 from xml.etree.ElementTree import Element
+
+import yaml
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.ec2 import instances
@@ -17,6 +21,8 @@ from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
+
+log = logging.getLogger(__name__)
 
 #: Stock's name for each parameter of CreateVolume.
 _PARAMETERS = {
@@ -40,8 +46,15 @@ class Volume:
     request: query.Params
 
 
+def _log(warning: str) -> None:
+    log.warning("%s", warning)
+
+
 def creation_request(
-    settings: Mapping[str, Any], default_tags: dict[str, str], where: str
+    settings: Mapping[str, Any],
+    default_tags: dict[str, str],
+    where: str,
+    warn: Callable[[str], None] = _log,
 ) -> query.Params:
     settings = values.without_unset(settings)
     request = {
@@ -52,28 +65,55 @@ def creation_request(
     kind = request.get("VolumeType")
     if kind in ("io1", "io2") and "Iops" not in request:
         raise ConfigError(f"{where}: a volume of type {kind} needs iops.")
-    if kind not in ("io1", "io2", "gp3"):
-        request.pop("Iops", None)  # EC2 would refuse it, and stock never sent it.
+    if request.get("Size") == 0:
+        raise ConfigError(f"{where}: size is in GiB, and must be 1 or more.")
+    for key, kinds in (("iops", ("gp3", "io1", "io2")), ("throughput", ("gp3",))):
+        # EC2 would refuse it, and stock never sent it.
+        if kind not in kinds and request.pop(_PARAMETERS[key], None) is not None:
+            warn(f"{where}: {key} is ignored unless type is {' or '.join(kinds)}.")
     if "KmsKeyId" in request and not request.get("Encrypted"):
         raise ConfigError(f"{where}: kmskeyid needs encrypted: True.")
     if "SnapshotId" in request and request.get("Encrypted") is False:
         del request["Encrypted"]  # An encrypted snapshot cannot give a plain volume.
-    wanted = default_tags | tags.parse(settings.get("tags"), f"{where}: tags")
+    wanted = default_tags | tags.parse(_loaded(settings.get("tags"), where), f"{where}: tags")
     return request | query.tagged("volume", tags.checked(wanted, f"{where}: tags"))
 
 
-def parse(value: Any, default_tags: dict[str, str], where: str) -> list[Volume]:
+def _loaded(value: Any, where: str) -> Any:
+    """Stock also takes the list, and an item's tags, as YAML text."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return yaml.safe_load(value)
+    except (yaml.YAMLError, ValueError):
+        raise ConfigError(f"{where} holds text that is not valid YAML.") from None
+
+
+def _warn_of_slips(entry: Mapping[Any, Any], where: str, warn: Callable[[str], None]) -> None:
+    spellings = {key: key for key in KEYS} | {name: key for key, name in _PARAMETERS.items()}
+    spellings |= {"DeviceName": "device", "VolumeSize": "size"}
+    for key in entry:
+        if key not in KEYS and (guess := values.nearest(key, spellings, 0.85)):
+            warn(f"{where}: {key!r} is ignored. Did you mean {spellings[guess]}?")
+    if "volume_id" in entry and (idle := [key for key in (*_PARAMETERS, "tags") if key in entry]):
+        warn(f"{where}: the volume exists (volume_id), so these are ignored: {', '.join(idle)}.")
+
+
+def parse(
+    value: Any, default_tags: dict[str, str], where: str, warn: Callable[[str], None] = _log
+) -> list[Volume]:
     found = []
-    for number, item in enumerate(values.listed(value), 1):
+    for number, item in enumerate(values.listed(_loaded(value, where)), 1):
         here = f"{where}: item {number}"
         entry = values.without_unset(values.mapping(item, here))
+        _warn_of_slips(entry, here, warn)
         if "device" not in entry:
             raise ConfigError(f"{here} needs device, such as /dev/sdf.")
         device = values.word(entry["device"], f"{here}: device")
         if "volume_id" in entry:
             found.append(Volume(device, values.word(entry["volume_id"], f"{here}: volume_id"), {}))
         elif "snapshot" in entry or "size" in entry:
-            found.append(Volume(device, None, creation_request(entry, default_tags, here)))
+            found.append(Volume(device, None, creation_request(entry, default_tags, here, warn)))
         else:
             raise ConfigError(f"{here} needs one of volume_id, snapshot and size.")
     if len({volume.device for volume in found}) < len(found):

@@ -125,7 +125,9 @@ def _finish(job: Job, instance: Any, image: Image | None, disks: list[Params]) -
     instance.placement.zone = instance.nics[min(instance.nics)].subnet.availability_zone
     volumes.give_disks(job, instance, disks)
     if f"{_MARKET}.MarketType" in job.params:
-        job.place.spot_requests[new_id("sir")] = {
+        request_id = new_id("sir")
+        job.store.tags[request_id].update(tags.specified(job, "spot-instances-request"))
+        job.place.spot_requests[request_id] = {
             "instanceId": instance.id,
             "state": "active",
             "type": "persistent" if _is_persistent(job.params) else "one-time",
