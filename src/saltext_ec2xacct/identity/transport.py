@@ -29,7 +29,7 @@ from saltext_ec2xacct.identity.settings import Connection
 #: Where an EC2 reply holds its unparsed XML.
 XML = "Xml"
 
-_THROTTLED = {
+THROTTLED = {
     "RequestLimitExceeded",
     "RequestThrottled",
     "Throttling",
@@ -135,7 +135,13 @@ def _session(_environment: Environment) -> Any:
     except botocore.exceptions.BotoCoreError as error:
         raise ConfigError(f"The AWS configuration file cannot be read: {error}") from None
     session.register_component("credential_provider", botocore.credentials.CredentialResolver([]))
+    prefer_regional_sts(session)
     return session
+
+
+def prefer_regional_sts(session: Any) -> None:
+    """Sessions from the global host, older botocore's default, fail in opt-in regions."""
+    session.set_config_variable("sts_regional_endpoints", "regional")
 
 
 os.register_at_fork(after_in_child=_after_fork)
@@ -174,9 +180,20 @@ def client(target: Target) -> Any:
     return _clients[target]
 
 
+def client_config(connection: Connection) -> Any:
+    import botocore.config
+
+    return botocore.config.Config(
+        connect_timeout=connection.connect_timeout,
+        read_timeout=connection.read_timeout,
+        retries={"mode": "standard", "total_max_attempts": 3},
+        max_pool_connections=256,
+        user_agent_extra="saltext-ec2xacct",
+    )
+
+
 def _new_client(target: Target) -> Any:
     session = _session(target.environment)
-    import botocore.config
     import botocore.exceptions
 
     try:
@@ -184,19 +201,17 @@ def _new_client(target: Target) -> Any:
             target.service,
             region_name=target.region,
             endpoint_url=target.connection.url(target.service, target.region),
-            config=botocore.config.Config(
-                connect_timeout=target.connection.connect_timeout,
-                read_timeout=target.connection.read_timeout,
-                retries={"mode": "standard", "total_max_attempts": 3},
-                max_pool_connections=256,
-                user_agent_extra="saltext-ec2xacct",
-            ),
+            config=client_config(target.connection),
         )
     except (ValueError, botocore.exceptions.BotoCoreError) as error:
-        raise ConfigError(f"{error}. Check location, endpoint and service_url.") from None
+        raise ConfigError(
+            f"{error}. Check location, endpoint, service_url and AWS_ENDPOINT_URL."
+        ) from None
     events = made.meta.events
     service_id = made.meta.service_model.service_id.hyphenize()
     events.register(f"before-call.{service_id}", _sign_as_caller)
+    # botocore presigns a URL for this call, in a handler that would run before the one above.
+    events.register_first("before-call.ec2.CopySnapshot", _sign_as_caller)
     events.register_first(f"needs-retry.{service_id}", _retry_delay)
     events.register("before-parse.ec2", _keep_xml)
     return made
@@ -219,7 +234,7 @@ def _retry_delay(
     import botocore.exceptions
 
     current = _current.get()
-    if response is not None and response[1].get("Error", {}).get("Code") in _THROTTLED:
+    if response is not None and response[1].get("Error", {}).get("Code") in THROTTLED:
         on_throttle.get()()
         launching = operation.name in ("RunInstances", "StartInstances")
         patience = _LAUNCH_THROTTLE_PATIENCE if launching else _THROTTLE_PATIENCE
