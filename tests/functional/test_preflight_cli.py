@@ -32,4 +32,4 @@ def test_warns_when_a_rival_driver_is_loaded(fleet):
 
     first = result.json["checks"][0]
     assert (result.returncode, first["check"], first["result"]) == (0, "driver", "warn")
-    assert "(rival), and not saltext-ec2xacct" in first["detail"]
+    assert "loaded rival, and not saltext-ec2xacct" in first["detail"]

@@ -1,12 +1,7 @@
 """The functions on a provider. Each is named as the driver names it."""
 
-import logging
-import os
 from typing import Any
 
-import salt.utils.entrypoints
-
-from saltext_ec2xacct import __version__
 from saltext_ec2xacct import values
 from saltext_ec2xacct.bridge.calls import Call
 from saltext_ec2xacct.ec2 import catalogue
@@ -15,10 +10,6 @@ from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2.query import Pair
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
-
-log = logging.getLogger(__name__)
-
-DISTRIBUTION = "saltext-ec2xacct"
 
 
 def _skipped(call: Call) -> bool:
@@ -107,50 +98,4 @@ def pricing(_call: Call) -> None:
     raise Failure(
         "update_pricing and show_pricing are withdrawn: they could not succeed in the stock "
         "driver. Use the AWS Price List API (aws pricing get-products)."
-    )
-
-
-def whoami(call: Call) -> dict[str, Any]:
-    call.is_function()
-    account = call.home
-    account.check_guard()
-    hops = [
-        {"role_arn": hop.role_arn, "arn": account.arn(depth), "expiry": account.expiry(depth)}
-        for depth, hop in enumerate(account.identity.hops, 1)
-    ]
-    source = {"kind": str(account.identity.source), "arn": account.arn(0)}
-    result = {
-        "driver": {"name": DISTRIBUTION, "version": __version__},
-        "source": source | {"expiry": account.expiry(0)},
-        "hops": hops,
-        "arn": account.arn(),
-        "account_id": account.known_id,
-        "region": account.region,
-        "expiry": account.expiry(len(hops)),
-    }
-    if rivals := rival_drivers():
-        result["warning"] = rivalry(DISTRIBUTION, rivals)
-        log.warning("%s", result["warning"])
-    return result
-
-
-def rival_drivers() -> list[str]:
-    """Other installed extensions that ship a clouds/ec2.py."""
-    found = []
-    for entry_point in salt.utils.entrypoints.iter_entry_points("salt.loader"):
-        try:
-            folders = getattr(entry_point.load(), "__path__", ())
-        except Exception as error:  # Another extension's import may raise anything.
-            log.debug("Extension %s does not load: %s", entry_point.name, error)
-            continue
-        ships = any(os.path.isfile(os.path.join(one, "clouds", "ec2.py")) for one in folders)
-        if ships and entry_point.value != "saltext_ec2xacct":
-            found.append(getattr(entry_point.dist, "name", entry_point.name))
-    return sorted(set(found))
-
-
-def rivalry(loaded: str, others: list[str]) -> str:
-    return (
-        f"More than one extension ships an ec2 driver. Salt loaded {loaded}, and not "
-        f"{', '.join(others)}. Its choice can change with any install, so uninstall all but one."
     )

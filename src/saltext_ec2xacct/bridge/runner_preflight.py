@@ -1,23 +1,19 @@
 """``salt-run ec2xacct.preflight``."""
 
 import collections
-import pathlib
 from collections.abc import Mapping
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 from typing import TypeVar
 
-import salt.loader
-
 from saltext_ec2xacct.bridge import cloud_files
-from saltext_ec2xacct.bridge import functions
 from saltext_ec2xacct.bridge import hosts
 from saltext_ec2xacct.bridge import keys
 from saltext_ec2xacct.bridge import runner_args
 from saltext_ec2xacct.bridge import vetting
+from saltext_ec2xacct.bridge import whoami
 from saltext_ec2xacct.bridge.cloud_files import CloudFiles
-from saltext_ec2xacct.bridge.context import DRIVER
 from saltext_ec2xacct.bridge.context import Context
 from saltext_ec2xacct.bridge.context import alias_of
 from saltext_ec2xacct.bridge.hosts import Host
@@ -82,15 +78,8 @@ def _why_lost(cloud: CloudFiles, name: str) -> str:
 
 
 def _check_driver(context: Context, general: Checks) -> None:
-    rivals = functions.rival_drivers()
-    if not rivals:
-        return
-    loaded = pathlib.Path(salt.loader.clouds(dict(context.opts)).file_mapping[DRIVER][0])
-    if loaded.resolve().parents[1] == pathlib.Path(__file__).resolve().parents[1]:
-        said = functions.rivalry(functions.DISTRIBUTION, rivals)
-    else:
-        said = functions.rivalry(f"{loaded} ({' or '.join(rivals)})", [functions.DISTRIBUTION])
-    general.add("driver", checks.WARN, said)
+    if said := whoami.rivalry(context.opts):
+        general.add("driver", checks.WARN, said)
 
 
 def _launches(

@@ -19,8 +19,10 @@ from saltext_ec2xacct.bridge import destroy as destroy_
 from saltext_ec2xacct.bridge import entry
 from saltext_ec2xacct.bridge import functions
 from saltext_ec2xacct.bridge import listing
+from saltext_ec2xacct.bridge import named_volumes
 from saltext_ec2xacct.bridge import planning
 from saltext_ec2xacct.bridge import storage
+from saltext_ec2xacct.bridge import whoami as whoami_
 
 log = logging.getLogger(__name__)
 
@@ -191,7 +193,7 @@ def whoami(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) ->
 
         salt-cloud -f whoami prod
     """
-    return _run(functions.whoami, name, kwargs, call)
+    return _run(whoami_.whoami, name, kwargs, call)
 
 
 def destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> Any:
@@ -695,8 +697,8 @@ def describe_snapshots(name: _Name = None, kwargs: _Arguments = None, call: _Kin
     """
     List snapshots.
 
-    Takes ``snapshot_id`` or ``snapshot_ids``, ``owner`` and ``restorable_by``, each comma-
-    separated. Needs ``ec2:DescribeSnapshots``.
+    Takes ``snapshot_id`` or ``snapshot_ids``, ``owner`` and ``restorable_by``, each
+    comma-separated. Needs ``ec2:DescribeSnapshots``.
 
     CLI Example:
 
@@ -826,7 +828,7 @@ def volume_create(**kwargs: Any) -> Any:
 
         salt-call cloud.volume_create prod data zone=eu-west-1a size=20
     """
-    return _run(storage.volume_create, None, kwargs, "function")
+    return _run(named_volumes.volume_create, None, kwargs, "function")
 
 
 def volume_list(**kwargs: Any) -> Any:
@@ -841,7 +843,7 @@ def volume_list(**kwargs: Any) -> Any:
 
         salt-call cloud.volume_list prod
     """
-    return _run(storage.volume_list, None, kwargs, "function")
+    return _run(named_volumes.volume_list, None, kwargs, "function")
 
 
 def volume_delete(**kwargs: Any) -> Any:
@@ -856,7 +858,7 @@ def volume_delete(**kwargs: Any) -> Any:
 
         salt-call cloud.volume_delete prod data
     """
-    return _run(storage.volume_delete, None, kwargs, "function")
+    return _run(named_volumes.volume_delete, None, kwargs, "function")
 
 
 def volume_attach(**kwargs: Any) -> Any:
@@ -871,7 +873,7 @@ def volume_attach(**kwargs: Any) -> Any:
 
         salt-call cloud.volume_attach prod data server_name=web1 device=/dev/sdf
     """
-    return _run(storage.volume_attach, None, kwargs, "function")
+    return _run(named_volumes.volume_attach, None, kwargs, "function")
 
 
 def volume_detach(**kwargs: Any) -> Any:
@@ -886,4 +888,4 @@ def volume_detach(**kwargs: Any) -> Any:
 
         salt-call cloud.volume_detach prod data server_name=web1
     """
-    return _run(storage.volume_detach, None, kwargs, "function")
+    return _run(named_volumes.volume_detach, None, kwargs, "function")

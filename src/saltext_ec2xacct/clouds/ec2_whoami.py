@@ -1,0 +1,29 @@
+"""
+Keeps ``salt-cloud -f whoami`` answering when another ``ec2.py`` has hidden ours.
+
+Salt loads one file of each name, and adds this one's function only if that file lacks it.
+"""
+
+from typing import Any
+
+from saltext_ec2xacct.bridge import entry
+from saltext_ec2xacct.bridge import whoami as whoami_
+
+__virtualname__ = "ec2"
+
+
+def __virtual__() -> str:
+    return __virtualname__
+
+
+def whoami(kwargs: dict[str, Any] | None = None, call: str | None = None) -> dict[str, Any]:
+    """
+    Name the ``ec2`` driver that Salt loaded in place of this extension's.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-cloud -f whoami prod
+    """
+    return whoami_.driver_in_use(entry.unwrapped(globals()["__opts__"]))
