@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from saltext_ec2xacct.sandbox import backend
 from saltext_ec2xacct.sandbox import faults
+from saltext_ec2xacct.sandbox import federation
 from saltext_ec2xacct.sandbox import front
 from saltext_ec2xacct.sandbox.ec2 import listing
 from saltext_ec2xacct.sandbox.ec2 import network
@@ -142,6 +143,17 @@ class AwsSandbox:
             source_identity,
         )
         return arn
+
+    def issue_token(self, kind: str, role_arn: str) -> str:
+        """A token that is good for the role, as ``sso``, ``web-identity`` or ``container``."""
+        return federation.issue(self._world, kind, role_arn)
+
+    def container_environment(self, role_arn: str) -> dict[str, str]:
+        """The variables of a container that has this role."""
+        return {
+            "AWS_CONTAINER_CREDENTIALS_FULL_URI": self.url + federation.CONTAINER_PATH,
+            "AWS_CONTAINER_AUTHORIZATION_TOKEN": self.issue_token(federation.CONTAINER, role_arn),
+        }
 
     def add_image(
         self,

@@ -8,6 +8,7 @@ import urllib.parse
 
 from saltext_ec2xacct.sandbox import backend
 from saltext_ec2xacct.sandbox import faults
+from saltext_ec2xacct.sandbox import federation
 from saltext_ec2xacct.sandbox import metadata
 from saltext_ec2xacct.sandbox import organization
 from saltext_ec2xacct.sandbox import other_services
@@ -35,6 +36,9 @@ def answer(request: Request, world: World) -> Reply | None:
             return metadata.answer(request, world)
     started = time.monotonic()
     _read(request)
+    if federation.is_for_us(request):
+        with backend.lock:
+            return federation.answer(request, world)
     fault, reply = None, None
     with backend.lock:
         try:

@@ -22,6 +22,8 @@ def needed(request: Request) -> tuple[str, ...]:
     elif request.action == "AssumeRole":
         extras = {"Tags": "sts:TagSession", "SourceIdentity": "sts:SetSourceIdentity"}
         actions += [action for key, action in extras.items() if key in given]
+        if request.caller.source_identity and "SourceIdentity" not in given:
+            actions.append("sts:SetSourceIdentity")
     return tuple(actions)
 
 

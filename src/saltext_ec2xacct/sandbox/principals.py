@@ -65,6 +65,8 @@ class Principal:
     chains: bool = False
     #: The sandbox's own, for seeding: it meets no fault and leaves no trail.
     admin: bool = False
+    #: Once set, it passes to every role assumed from this one.
+    source_identity: str | None = None
 
     @property
     def arn(self) -> str:

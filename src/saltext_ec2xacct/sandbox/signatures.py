@@ -1,6 +1,7 @@
 """Finds who signed a request, and refuses it where AWS would."""
 
 import base64
+import functools
 import hashlib
 import hmac
 import re
@@ -50,8 +51,24 @@ def authenticate(request: Request, world: World) -> None:
             raise _unknown(request)
         raise Refusal("SignatureDoesNotMatch", "The request signature does not match.", 403)
     _check_expiry(request, principal)
-    if (principal.account, request.region) in world.disabled_regions and not principal.admin:
+    # Only version 4 tells the region.
+    abroad = found and _partition_of(request.region) not in (None, principal.partition)
+    disabled = (principal.account, request.region) in world.disabled_regions
+    if (abroad or disabled) and not principal.admin:
         raise _unknown(request)
+
+
+@functools.cache
+def _partition_of(region: str) -> str | None:
+    import botocore.exceptions
+    import botocore.loaders
+    import botocore.regions
+
+    endpoints = botocore.loaders.create_loader().load_data("endpoints")
+    try:
+        return str(botocore.regions.EndpointResolver(endpoints).get_partition_for_region(region))
+    except botocore.exceptions.UnknownRegionError:
+        return None
 
 
 def _check_expiry(request: Request, principal: Principal) -> None:

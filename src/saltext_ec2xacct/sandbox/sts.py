@@ -2,6 +2,7 @@
 
 import re
 import time
+import unicodedata
 from typing import Any
 
 from saltext_ec2xacct.sandbox import permissions
@@ -19,6 +20,8 @@ _PATTERNS = {
     "SourceIdentity": r"[\w+=,.@-]{2,256}",
     "ExternalId": r"[\w+=,.@:/-]{2,1224}",
 }
+#: AWS does not publish how it packs tags and policy, so this stands in for its limit.
+_MOST_PACKED = 4096
 
 
 def answer(request: Request, world: World) -> Reply:
@@ -29,9 +32,14 @@ def answer(request: Request, world: World) -> Reply:
     elif action == "DecodeAuthorizationMessage":
         result = {"DecodedMessage": permissions.decode(request.params["EncodedMessage"])}
     elif action == "AssumeRole":
-        result = _granted(request, _assume(request, world))
+        result = granted(request, _assume(request, world))
     else:
         raise Refusal("InvalidAction", f"The sandbox's STS has no {action}.")
+    return reply(request, result)
+
+
+def reply(request: Request, result: dict[str, Any]) -> Reply:
+    action = request.action
     metadata = {"RequestId": wire.request_id()}
     document = {f"{action}Response": {f"{action}Result": result, "ResponseMetadata": metadata}}
     if wire.wants_json(request):
@@ -43,7 +51,7 @@ def timestamp(moment: float | None) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
 
-def _granted(request: Request, session: Principal) -> dict[str, Any]:
+def granted(request: Request, session: Principal) -> dict[str, Any]:
     expiry = int(session.expires or 0) if wire.wants_json(request) else timestamp(session.expires)
     return {
         "Credentials": {
@@ -56,24 +64,54 @@ def _granted(request: Request, session: Principal) -> dict[str, Any]:
     }
 
 
-def _assume(request: Request, world: World) -> Principal:
-    params = request.params
+def check_names(params: wire.Params) -> None:
     for name, pattern in _PATTERNS.items():
         if name in params and not re.fullmatch(pattern, params[name], re.ASCII):
             raise Refusal(
                 "ValidationError", f"Value '{params[name]}' at '{name}' must match {pattern}"
             )
+
+
+def _check_tags_and_policy(params: wire.Params) -> None:
+    tags = [(tag["Key"], tag.get("Value", "")) for tag in wire.structures(params, "Tags.member")]
+    policy = params.get("Policy", "")
+    if len(tags) > 50:
+        raise Refusal("ValidationError", "Value at 'tags' must have at most 50 members.")
+    for key, value in tags:
+        if not (key and _is_tag_text(key, 128) and _is_tag_text(value, 256)):
+            raise Refusal("ValidationError", f"Value '{key}' at 'tags' fails its constraints.")
+    if len({key.lower() for key, _ in tags}) < len(tags):
+        raise Refusal("InvalidParameterValue", "Duplicate tag keys found. Keys ignore case.")
+    if len(policy) > 2048:
+        raise Refusal("ValidationError", "Value at 'policy' must have at most 2048 characters.")
+    if len(policy) + sum(len(key + value) for key, value in tags) > _MOST_PACKED:
+        raise Refusal("PackedPolicyTooLarge", "Packed size of session tags exceeds its space.")
+
+
+def _is_tag_text(text: str, longest: int) -> bool:
+    allowed = (unicodedata.category(one)[0] in "LNZ" or one in "_.:/=+-@" for one in text)
+    return len(text) <= longest and all(allowed)
+
+
+def _assume(request: Request, world: World) -> Principal:
+    params, inherited = request.params, request.caller.source_identity
+    check_names(params)
+    _check_tags_and_policy(params)
+    if inherited and params.get("SourceIdentity", inherited) != inherited:
+        raise Refusal("ValidationError", "The source identity is already set for this session.")
     role = _trusting_role(request, world)
     if (role.arn.split(":")[4], request.region) in world.disabled_regions:
         raise Refusal("RegionDisabledException", "STS is not activated in this region.", 403)
     seconds = int(params.get("DurationSeconds", 3600))
-    _check_duration(seconds, role, request.caller)
+    check_duration(seconds, role, request.caller.chains)
     try:
         narrowing = [Policy.of_document(params["Policy"])] if "Policy" in params else []
     except (KeyError, TypeError, ValueError):
         raise Refusal("MalformedPolicyDocument", "Syntax errors in policy.") from None
     life = world.habits.session_seconds or seconds
-    return world.open_session(role, params["RoleSessionName"], life, *narrowing)
+    session = world.open_session(role, params["RoleSessionName"], life, *narrowing)
+    session.source_identity = params.get("SourceIdentity", inherited)
+    return session
 
 
 def _trusting_role(request: Request, world: World) -> Role:
@@ -92,10 +130,10 @@ def _trusting_role(request: Request, world: World) -> Role:
     return role
 
 
-def _check_duration(seconds: int, role: Role, caller: Principal) -> None:
+def check_duration(seconds: int, role: Role, chained: bool) -> None:
     if not 900 <= seconds <= 43200:
         raise Refusal("ValidationError", "DurationSeconds must be from 900 to 43200.")
-    if seconds > 3600 and caller.chains:
+    if seconds > 3600 and chained:
         limit = "1 hour session limit for roles assumed by role chaining"
     elif seconds > role.max_duration:
         limit = "MaxSessionDuration set for this role"

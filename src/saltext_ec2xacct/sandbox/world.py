@@ -96,6 +96,8 @@ class World:
     instance_role: str | None = None
     instance_session: Principal | None = None
     metadata_tokens: set[str] = field(default_factory=set)
+    #: The role that each kind and token of federation leads to.
+    bearer_tokens: dict[tuple[str, str], str] = field(default_factory=dict)
     disabled_regions: set[tuple[str, str]] = field(default_factory=set)
     images: dict[str, Image] = field(default_factory=dict)
     places: dict[tuple[str, str], Place] = field(
