@@ -26,11 +26,14 @@ class Gate:
         self.most = self.limit = most
         self._inside = 0
         self._calm_at = 0.0
+        self._closed = False
         self._changed = threading.Condition()
 
     def __enter__(self) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._inside < self.limit)
+            self._changed.wait_for(lambda: self._closed or self._inside < self.limit)
+            if self._closed:
+                raise concurrent.futures.CancelledError
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
@@ -44,8 +47,14 @@ class Gate:
         with self._changed:
             # The calls of one burst are throttled together, and count once.
             if time.monotonic() >= self._calm_at:
-                self.limit = max(1, self.limit // 2)
+                self.limit = max(1, min(self.limit, self._inside) // 2)
                 self._calm_at = time.monotonic() + 1
+
+    def close(self) -> None:
+        """Turns away those that wait, so that an interrupt is not followed by more work."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
 
 
 def run(
@@ -74,4 +83,5 @@ def run(
                 progress(done, len(futures))
         return [future.result() for future in futures]
     finally:
+        gate.close()
         pool.shutdown(cancel_futures=True)

@@ -1,9 +1,9 @@
 """An Account is who we are and where. It is the only way to call AWS."""
 
-import datetime
-import functools
+import contextlib
 import logging
 import re
+import time
 from collections.abc import Callable
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,15 +18,12 @@ from saltext_ec2xacct.identity import denials
 from saltext_ec2xacct.identity import sessions
 from saltext_ec2xacct.identity import sources
 from saltext_ec2xacct.identity import transport
+from saltext_ec2xacct.identity.sessions import Grant
 from saltext_ec2xacct.identity.settings import Hop
 from saltext_ec2xacct.identity.settings import Identity
 from saltext_ec2xacct.identity.transport import Keys
 
 log = logging.getLogger(__name__)
-
-# botocore's own windows would renew a 15-minute session on every call.
-_RENEW_WITHIN = 300
-_MUST_RENEW_WITHIN = 120
 
 
 @dataclass(frozen=True)
@@ -48,8 +45,8 @@ class Account:
         """The account's id, if it can be told without a call."""
         if self.identity.hops:
             return self.identity.hops[-1].account_id
-        arn = self._session(0).arn
-        return arn.split(":")[4] if arn else None
+        held = self._session(0).held
+        return _account_of(held.arn) if held and held.arn else None
 
     def find_id(self) -> str | None:
         """The account's id if it can be had: a provider without a role need not reach STS."""
@@ -59,55 +56,29 @@ class Account:
 
     def arn(self, depth: int | None = None) -> str:
         """Who we are after ``depth`` hops, or after them all."""
-        depth = len(self.identity.hops) if depth is None else depth
-        keys, session = self._keys(depth), self._session(depth)
-        arn = session.arn
-        if arn is None:
-            region = self._sts_region(0)
-            try:
-                arn = session.arn = self._send("sts", keys, "GetCallerIdentity", {}, region)["Arn"]
-            except AwsError as error:
-                raise IdentityError(
-                    f"Provider '{self.alias}' cannot identify its {self.identity.source} "
-                    f"({error.code}: {self._scrub(str(error))}) "
-                    + denials.for_call(error, "sts:GetCallerIdentity", region),
-                    error.code,
-                ) from None
-        return str(arn)
+        return self._identify(self._grant(len(self.identity.hops) if depth is None else depth))
 
     def expiry(self, depth: int) -> str | None:
-        self._keys(depth)
-        session = self._session(depth)
-        # botocore offers no public way to read a source's expiry.
-        moment = getattr(session.credentials, "_expiry_time", None)
-        return session.expiry or (_utc(moment) if moment else None)
+        moment = self._grant(depth).expires
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment)) if moment else None
 
     def keys(self) -> Keys:
         """The credentials of the last hop, once the account guard is satisfied."""
-        self.check_guard()
-        return self._keys(len(self.identity.hops))
+        return self._guarded_grant().keys
 
     def check_guard(self) -> None:
-        allowed, forbidden = self.identity.allowed, self.identity.forbidden
-        if not allowed and not forbidden:
-            return
-        reached = self.known_id or self.arn().split(":")[4]
-        if reached in forbidden:
-            rule = f"forbidden_account_ids has {', '.join(forbidden)}"
-        elif allowed and reached not in allowed:
-            rule = f"allowed_account_ids has only {', '.join(allowed)}"
-        else:
-            return
-        raise IdentityError(
-            f"Provider '{self.alias}' reaches account {reached}, but {rule}. "
-            "Correct its credentials or role_arn, or the list.",
-            "AccountGuard",
-        )
+        if self.identity.hops:
+            self._admit(self.identity.hops[-1].account_id)
+        elif self.identity.guarded:
+            self._guarded_grant()
 
     def call(self, service: str, operation: str, /, **params: Any) -> dict[str, Any]:
+        depth = len(self.identity.hops)
+        if depth:
+            self._check_partition(self.identity.hops[-1], self.region)
         try:
             return self._renewing(
-                len(self.identity.hops), lambda: self._send(service, self.keys(), operation, params)
+                depth, self._guarded_grant, service, operation, params, self.region
             )
         except AwsError as error:
             raise self._explain(error, f"{service}:{operation}") from None
@@ -132,66 +103,114 @@ class Account:
         return transport.Target(service, region, self.identity.connection, self.environment)
 
     def _send(
-        self, service: str, keys: Keys, operation: str, params: dict[str, Any], region: str = ""
+        self, service: str, keys: Keys, operation: str, params: dict[str, Any], region: str
     ) -> dict[str, Any]:
-        region = region or self.region
         log.debug("Provider '%s' calls %s:%s in %s", self.alias, service, operation, region)
         return transport.send(self._target(service, region), keys, operation, params)
 
-    def _renewing(self, depth: int, send: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        """AWS's clock decides when a session ends, so one that it calls expired is renewed."""
+    def _renewing(
+        self,
+        depth: int,
+        obtain: Callable[[], Grant],
+        service: str,
+        operation: str,
+        params: dict[str, Any],
+        region: str,
+    ) -> dict[str, Any]:
+        """AWS decides when keys stop working, so those that it rejects are replaced, once."""
+
+        def attempt(grant: Grant) -> dict[str, Any]:
+            reply = self._send(service, grant.keys, operation, params, region)
+            grant.accepted_in.add(region)
+            return reply
+
+        first = obtain()
         try:
-            return send()
+            return attempt(first)
         except AwsError as error:
-            if error.code in (*denials.EXPIRED, *denials.BAD_CREDENTIALS):
-                self._session(depth).forget()
-            if error.code not in denials.EXPIRED or error.uncertain:
+            # A region that is not enabled calls good keys invalid, and new ones would not help.
+            suspect = not depth or region in first.accepted_in
+            revoked = error.code in denials.BAD_CREDENTIALS and suspect
+            if error.code not in denials.EXPIRED and not revoked:
                 raise
-        return send()
+            if not depth and self.identity.source.key_id:
+                raise
+            self._session(depth).discard(first)
+            if error.uncertain or (second := obtain()).keys == first.keys:
+                raise
+        return attempt(second)
 
     def _session(self, depth: int) -> sessions.Session:
         identity = self.identity
-        return sessions.shared(
-            (self.environment, identity.connection.service_url, identity.source)
-            + identity.hops[:depth]
+        origin = self.environment, identity.connection.service_url, identity.source
+        return sessions.shared((origin, identity.hops[:depth]))
+
+    def _guarded_grant(self) -> Grant:
+        if self.identity.hops:
+            self.check_guard()
+            return self._grant(len(self.identity.hops))
+        grant = self._grant(0)
+        if self.identity.guarded:
+            # These very keys are checked: a source can renew into another account.
+            self._admit(_account_of(self._identify(grant)))
+        return grant
+
+    def _admit(self, reached: str) -> None:
+        allowed, forbidden = self.identity.allowed, self.identity.forbidden
+        if reached in forbidden:
+            rule = f"forbidden_account_ids has {', '.join(forbidden)}"
+        elif allowed and reached not in allowed:
+            rule = f"allowed_account_ids has only {', '.join(allowed)}"
+        else:
+            return
+        raise IdentityError(
+            f"Provider '{self.alias}' reaches account {reached}, but {rule}. "
+            "Correct its credentials or role_arn, or the list.",
+            "AccountGuard",
         )
 
-    def _keys(self, depth: int) -> Keys:
+    def _identify(self, grant: Grant) -> str:
+        """A role's grant comes with its ARN, so only a source's is asked about."""
+        if grant.arn is None:
+            region = self._sts_region(0)
+            try:
+                grant.arn = self._send("sts", grant.keys, "GetCallerIdentity", {}, region)["Arn"]
+            except AwsError as error:
+                grant.nameless = True
+                if error.code in (*denials.EXPIRED, *denials.BAD_CREDENTIALS):
+                    self._session(0).discard(grant)
+                raise IdentityError(
+                    f"Provider '{self.alias}' cannot identify its {self.identity.source} "
+                    f"({error.code}: {self._scrub(str(error))}) "
+                    + denials.for_call(error, "sts:GetCallerIdentity", region),
+                    error.code,
+                ) from None
+        return str(grant.arn)
+
+    def _check_partition(self, hop: Hop, region: str) -> None:
+        if transport.partition_of(region) not in (None, hop.partition):
+            raise ConfigError(
+                f"Provider '{self.alias}': {hop.role_arn} is in partition {hop.partition}, but "
+                f"region {region} is not. Set location (and sts_region) to one of its regions."
+            )
+
+    def _grant(self, depth: int) -> Grant:
         transport.import_botocore()
+        for index, hop in enumerate(self.identity.hops[:depth]):
+            self._check_partition(hop, self._sts_region(index))
         try:
-            return self._chain_keys(depth)
+            return self._chain_grant(depth)
         except IdentityError as error:
             # Sessions and their failures are shared between providers, so the name goes on last.
             raise IdentityError(f"Provider '{self.alias}' {error}", error.code) from None
 
-    def _chain_keys(self, depth: int) -> Keys:
+    def _chain_grant(self, depth: int) -> Grant:
+        identity, session = self.identity, self._session(depth)
+        region = self._sts_region(max(depth - 1, 0))
         if depth:
-            return self._session(depth).keys(lambda: self._role_credentials(depth))
-        return self._source_keys()
-
-    def _source_keys(self) -> Keys:
-        source = self.identity.source
-        try:
-            return self._session(0).keys(lambda: sources.load(source, self._sts_region(0)))
-        # A credential source runs other people's code, which may raise anything.
-        except Exception as error:
-            code = error.code if isinstance(error, IdentityError) else type(error).__name__
-            signed_out = "SSO" in code or code == "TokenRetrievalError"
-            hint = " Run `aws sso login` as the user that Salt runs as." if signed_out else ""
-            raise IdentityError(
-                f"has no credentials from its {source}: {error}{hint}", code
-            ) from None
-
-    def _role_credentials(self, depth: int) -> Any:
-        import botocore.credentials
-
-        assume = functools.partial(self._assume, depth)
-        return botocore.credentials.RefreshableCredentials.create_from_metadata(
-            assume(),
-            assume,
-            "assume-role",
-            advisory_timeout=_RENEW_WITHIN,
-            mandatory_timeout=_MUST_RENEW_WITHIN,
+            return session.grant(lambda: self._assume(depth, region), region)
+        return session.grant(
+            lambda: sources.load(identity.source, region, identity.connection), region
         )
 
     def _sts_region(self, index: int) -> str:
@@ -199,20 +218,17 @@ class Account:
         stated = hops[index].sts_region if hops else self.identity.sts_region
         return stated or self.home_region or self.region
 
-    def _assume(self, depth: int) -> dict[str, str]:
-        hop, region = self.identity.hops[depth - 1], self._sts_region(depth - 1)
-        if transport.partition_of(region) not in (None, hop.partition):
-            raise ConfigError(
-                f"Provider '{self.alias}': {hop.role_arn} is in partition {hop.partition}, but "
-                f"region {region} is not. Set location (and sts_region) to one of its regions."
-            )
+    def _assume(self, depth: int, region: str) -> Grant:
+        hop = self.identity.hops[depth - 1]
         request = self._assume_request(hop)
         try:
             reply = self._renewing(
                 depth - 1,
-                lambda: self._send(
-                    "sts", self._chain_keys(depth - 1), "AssumeRole", request, region
-                ),
+                lambda: self._chain_grant(depth - 1),
+                "sts",
+                "AssumeRole",
+                request,
+                region,
             )
         except AwsError as error:
             count = len(self.identity.hops)
@@ -225,20 +241,15 @@ class Account:
                 error.code,
             ) from None
         arn = reply["AssumedRoleUser"]["Arn"]
-        if arn.split(":")[4] != hop.account_id:
+        if _account_of(arn) != hop.account_id:
             raise IdentityError(
                 f"asked for {hop.role_arn} in account {hop.account_id}, but was given a session "
-                f"in account {arn.split(':')[4]}. Check the STS endpoint.",
+                f"in account {_account_of(arn)}. Check the STS endpoint.",
                 "AccountGuard",
             )
-        granted, session = reply["Credentials"], self._session(depth)
-        session.arn, session.expiry = arn, _utc(granted["Expiration"])
-        return {
-            "access_key": granted["AccessKeyId"],
-            "secret_key": granted["SecretAccessKey"],
-            "token": granted["SessionToken"],
-            "expiry_time": session.expiry,
-        }
+        granted = reply["Credentials"]
+        keys = Keys(granted["AccessKeyId"], granted["SecretAccessKey"], granted["SessionToken"])
+        return Grant(keys, granted["Expiration"].timestamp(), arn)
 
     def _assume_request(self, hop: Hop) -> dict[str, Any]:
         # Stock's rule, underscores dropped and all: trust policies match on this name.
@@ -255,13 +266,18 @@ class Account:
         return {key: value for key, value in request.items() if value}
 
     def _known(self, depth: int) -> str:
-        return self._session(depth).arn or f"its {self.identity.source}"
+        held = self._session(depth).held
+        if held and held.arn:
+            return held.arn
+        return self.identity.hops[depth - 1].role_arn if depth else f"its {self.identity.source}"
 
     def _caller_or_source(self, depth: int) -> str:
-        try:
-            return self.arn(depth)
-        except Failure:
-            return self._known(depth)
+        """The name is only a help here, so an STS that did not give it is not waited for again."""
+        with contextlib.suppress(Failure):
+            grant = self._grant(depth)
+            if not grant.nameless:
+                return self._identify(grant)
+        return self._known(depth)
 
     def _explain(self, error: AwsError, action: str) -> AwsError:
         said, encoded = denials.split_encoded(self._scrub(str(error)))
@@ -284,7 +300,7 @@ class Account:
                 "sts", self.keys(), "DecodeAuthorizationMessage", request, self._sts_region(-1)
             )
             return denials.summarise_decoded(reply["DecodedMessage"])
-        except (Failure, KeyError, ValueError):
+        except (Failure, KeyError, TypeError, ValueError):
             return None
 
     def _scrub(self, message: str) -> str:
@@ -295,5 +311,5 @@ class Account:
         return message
 
 
-def _utc(moment: datetime.datetime) -> str:
-    return moment.astimezone(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+def _account_of(arn: str) -> str:
+    return arn.split(":")[4]

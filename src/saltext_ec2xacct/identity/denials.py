@@ -6,6 +6,7 @@ import re
 from saltext_ec2xacct.errors import UNREACHABLE
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.identity.settings import Hop
+from saltext_ec2xacct.identity.transport import THROTTLED
 
 EXPIRED = ("ExpiredToken", "ExpiredTokenException", "RequestExpired")
 BAD_CREDENTIALS = ("AuthFailure", "InvalidClientTokenId", "UnrecognizedClientException")
@@ -43,6 +44,10 @@ def for_role(error: AwsError, hop: Hop, region: str) -> str:
         )
     if error.code in ("MalformedPolicyDocument", "PackedPolicyTooLarge"):
         return "Correct or shorten role_policy and role_tags."
+    if "source identity" in said.lower():
+        return "A source identity lasts for the whole chain. Remove source_identity from this hop."
+    if error.code in ("ValidationError", "InvalidParameterValue"):
+        return "Correct the role option that STS names."
     return for_call(error, "sts:AssumeRole", region)
 
 
@@ -53,7 +58,7 @@ def for_call(error: AwsError, action: str, region: str) -> str:
             "permissions boundary or service control policy denies it."
         )
     if error.code in EXPIRED:
-        return "The credentials have expired. Replace id, key and token, or check the clock."
+        return "The credentials have expired. Renew them (id, key and token), or check the clock."
     if error.code in (*BAD_CREDENTIALS, "OptInRequired"):
         other = " (sts_region picks another for STS)" if action.startswith("sts:") else ""
         return (
@@ -62,6 +67,10 @@ def for_call(error: AwsError, action: str, region: str) -> str:
         )
     if error.code == "SignatureDoesNotMatch":
         return "Check that key is the secret of this id, and check the clock."
+    if error.code == "BadReply":
+        return "Check the endpoint and proxy settings."
+    if error.code in THROTTLED:
+        return "AWS kept throttling it. Lower ec2_concurrency, or ask AWS for a higher limit."
     if error.code == UNREACHABLE:
         return f"Check that region {region} exists, and the network, proxy and endpoint settings."
     return ""

@@ -4,23 +4,44 @@ import contextlib
 import contextvars
 import os
 import threading
+import time
 from collections.abc import Callable
 from collections.abc import Hashable
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from dataclasses import field
 
 from saltext_ec2xacct.errors import UNREACHABLE
-from saltext_ec2xacct.errors import IdentityError
+from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.errors import code_of
-from saltext_ec2xacct.identity import quiet
 from saltext_ec2xacct.identity.transport import Keys
 
 #: Failures that say nothing of the same hop tried in another region.
 _REGIONAL = (UNREACHABLE, "RegionDisabledException", "InvalidClientTokenId")
+# botocore's own windows would renew a 15-minute session on every call.
+_RENEW_WITHIN = 300
+_MUST_RENEW_WITHIN = 120
 
-_refusals: contextvars.ContextVar[dict["Session", IdentityError] | None] = contextvars.ContextVar(
+#: By session, and by region too where the failure is regional.
+_Refusals = dict[tuple["Session", str | None], Failure]
+_refusals: contextvars.ContextVar[_Refusals | None] = contextvars.ContextVar(
     "ec2xacct_refusals", default=None
 )
+
+
+@dataclass(eq=False)
+class Grant:
+    """One set of keys, and what has been learnt of them. None of it outlives them."""
+
+    keys: Keys
+    expires: float | None = None
+    arn: str | None = None
+    #: Whether STS has failed to say whose they are.
+    nameless: bool = False
+    accepted_in: set[str] = field(default_factory=set)
+
+    def lasts(self, seconds: float) -> bool:
+        return self.expires is None or self.expires - time.time() > seconds
 
 
 class Session:
@@ -28,31 +49,36 @@ class Session:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.credentials: Any = None
-        self.arn: str | None = None
-        self.expiry: str | None = None
+        self.held: Grant | None = None
 
-    def keys(self, load: Callable[[], Any]) -> Keys:
-        """Loads once however many threads ask, then leaves renewal to botocore."""
-        refusals = _refusals.get()
-        with self.lock, quiet.botocore_silenced():
-            if refusals and self in refusals:
-                raise refusals[self]
-            try:
-                if self.credentials is None:
-                    self.credentials = load()
-                frozen = self.credentials.get_frozen_credentials()
-            except Exception as error:
-                self.credentials = None
-                regional = code_of(error) in _REGIONAL
-                if refusals is not None and isinstance(error, IdentityError) and not regional:
-                    refusals[self] = error
-                raise
-        return Keys(frozen.access_key, frozen.secret_key, frozen.token)
-
-    def forget(self) -> None:
+    def grant(self, load: Callable[[], Grant], region: str) -> Grant:
+        """Loads once however many threads ask, and again near the end. ``region`` is STS's."""
         with self.lock:
-            self.credentials = self.arn = self.expiry = None
+            if self.held is None or not self.held.lasts(_RENEW_WITHIN):
+                try:
+                    self.held = self._load(load, region)
+                except Failure:
+                    if self.held is None or not self.held.lasts(_MUST_RENEW_WITHIN):
+                        raise
+            return self.held
+
+    def _load(self, load: Callable[[], Grant], region: str) -> Grant:
+        refusals = _refusals.get()
+        if refusals is None:
+            return load()
+        if earlier := refusals.get((self, None)) or refusals.get((self, region)):
+            raise earlier
+        try:
+            return load()
+        except Failure as error:
+            refusals[self, region if code_of(error) in _REGIONAL else None] = error
+            raise
+
+    def discard(self, grant: Grant) -> None:
+        """Of many threads that were refused the same keys, only the first causes a renewal."""
+        with self.lock:
+            if self.held is grant:
+                self.held = None
 
 
 _sessions: dict[Hashable, Session] = {}
@@ -74,9 +100,7 @@ def sharing_refusals() -> Iterator[None]:
 
 def _after_fork() -> None:
     for session in _sessions.values():
-        if session.lock.locked():
-            session.lock = threading.Lock()
-            session.credentials = None
+        session.lock = threading.Lock()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -1,5 +1,6 @@
 """Reads who to be from a provider's own settings."""
 
+import functools
 import json
 import re
 from collections.abc import Mapping
@@ -109,6 +110,10 @@ class Identity:
     connection: Connection = Connection()
 
     @property
+    def guarded(self) -> bool:
+        return bool(self.allowed or self.forbidden)
+
+    @property
     def secrets(self) -> list[str]:
         found = [self.source.secret, self.source.token, *(hop.external_id for hop in self.hops)]
         return [secret for secret in found if secret]
@@ -121,16 +126,25 @@ def as_url(endpoint: str) -> str:
 def parse(provider: Mapping[str, Any], where: str) -> Identity:
     """``where`` names the provider in errors."""
     reject_misspelt_role(provider, where)
+    for key in provider:
+        if meant := _slip_for(str(key)):
+            raise ConfigError(
+                f"{where}: {key!r} is not a setting, and ignoring it could reach the wrong "
+                f"account. Write {meant}."
+            )
     settings = values.without_unset(provider)
+    # Usually a template variable that was not set, and going on could use the wrong account.
     if provider.get("role_arn") is not None and not values.listed(provider["role_arn"]):
-        # Usually a template variable that was not set, and going on would use the wrong account.
         raise ConfigError(f"{where}: role_arn is empty. Give a role's ARN, or remove the key.")
+    stated = provider.get("allowed_account_ids")
+    if stated is not None and not _ids(stated):
+        raise ConfigError(f"{where}: allowed_account_ids is empty. List them, or remove the key.")
     allowed, forbidden = (
         tuple(values.account_id(item, f"{where}: {key}") for item in _ids(settings.get(key)))
         for key in GUARD_KEYS
     )
     return Identity(
-        source=_source(settings, where),
+        source=_source(provider, where),
         hops=_hops(settings, where),
         allowed=allowed,
         forbidden=forbidden,
@@ -155,11 +169,18 @@ def _resembles_role_arn(key: Any) -> bool:
     return 6 <= len(squashed) <= 8 and values.nearest(key, ["role_arn"], 0.85) is not None
 
 
+@functools.cache
+def _slip_for(key: str) -> str | None:
+    meant = values.nearest(key, ["aws_profile", *GUARD_KEYS], 0.88)
+    return None if meant == key else meant
+
+
 def _ids(value: Any) -> list[Any]:
-    return values.listed(value.split(",") if isinstance(value, str) else value)
+    return values.listed(value.replace(",", " ").split() if isinstance(value, str) else value)
 
 
-def _source(settings: Mapping[str, Any], where: str) -> Source:
+def _source(provider: Mapping[str, Any], where: str) -> Source:
+    settings = values.without_unset(provider)
     key_id, secret, token, profile = (
         values.word(settings[key], f"{where}: {key}") if key in settings else None
         for key in SOURCE_KEYS
@@ -182,6 +203,11 @@ def _source(settings: Mapping[str, Any], where: str) -> Source:
             f"{where} has only part of a key pair. Add {missing}, or remove the rest to use "
             "the default credential chain."
         )
+    if empty := [key for key in ("id", "key", "aws_profile") if provider.get(key) is not None]:
+        raise ConfigError(
+            f"{where} has an empty {' and '.join(empty)}. Fill that in, or remove it to use the "
+            "default credential chain."
+        )
     return Source(DEFAULT_CHAIN)
 
 
@@ -202,6 +228,12 @@ def _hops(settings: Mapping[str, Any], where: str) -> tuple[Hop, ...]:
                 f"{CHAINED_SESSION_LIMIT} or less; sessions renew themselves."
             )
         hops.append(hop)
+    if len({hop.partition for hop in hops}) > 1:
+        raise ConfigError(f"{where}: a chain of roles cannot cross partitions. Correct role_arn.")
+    if len({hop.source_identity for hop in hops} - {None}) > 1:
+        raise ConfigError(
+            f"{where}: AWS does not let source_identity change along a chain. Set it on one hop."
+        )
     return tuple(hops)
 
 
@@ -273,6 +305,10 @@ def _connection(settings: Mapping[str, Any], where: str) -> Connection:
     def seconds(key: str, default: float) -> float:
         return values.number(settings.get(key, default), f"{where}: {key}", 0.01)
 
+    if not re.fullmatch(r"[\w.-]*(:[0-9]+)?/?", word("service_url") or ""):
+        raise ConfigError(
+            f"{where}: service_url is a domain, such as amazonaws.com. A URL goes in endpoint."
+        )
     return Connection(
         endpoint=word("endpoint"),
         service_url=word("service_url"),

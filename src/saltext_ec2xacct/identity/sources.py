@@ -1,31 +1,71 @@
 """Finds the credentials that a role chain starts from."""
 
+import json
 import pathlib
 import shlex
 import sys
 from typing import Any
 
+from saltext_ec2xacct.errors import UNREACHABLE
 from saltext_ec2xacct.errors import IdentityError
+from saltext_ec2xacct.identity import quiet
 from saltext_ec2xacct.identity import settings
+from saltext_ec2xacct.identity import transport
+from saltext_ec2xacct.identity.sessions import Grant
+from saltext_ec2xacct.identity.settings import Connection
 from saltext_ec2xacct.identity.settings import Source
+from saltext_ec2xacct.identity.transport import Keys
 
 #: What botocore tries once a profile turns out to hold nothing: each is some other identity.
 _FALLBACKS = ("env", "ec2-credentials-file", "boto-config", "container-role", "iam-role")
 
 
-def load(source: Source, region: str) -> Any:
-    """botocore credentials, which renew themselves where the source allows."""
-    import botocore.credentials
+def load(source: Source, region: str, connection: Connection) -> Grant:
+    """Starts afresh each time: botocore's fetchers hold sockets, which a fork must not share."""
+    if source.key_id and source.secret:
+        return Grant(Keys(source.key_id, source.secret, source.token))
+    try:
+        with quiet.botocore_silenced():
+            if source.kind == settings.METADATA:
+                found = _instance_role()
+            else:
+                found = _from_aws_config(source.profile, region, connection)
+            frozen = found.get_frozen_credentials()
+    # A credential source runs other people's code, which may raise anything.
+    except Exception as error:
+        code, hint = _diagnose(error)
+        said = f"has no credentials from its {source}: {str(error).strip()} {hint}"
+        raise IdentityError(said.strip(), code) from None
+    # botocore offers no public way to read a source's expiry.
+    moment = getattr(found, "_expiry_time", None)
+    keys = Keys(frozen.access_key, frozen.secret_key, frozen.token)
+    return Grant(keys, moment.timestamp() if moment else None)
 
-    if source.key_id:
-        return botocore.credentials.Credentials(source.key_id, source.secret, source.token)
-    if source.kind == settings.METADATA:
-        return _instance_role()
-    return _from_aws_config(source.profile, region)
+
+def _diagnose(error: Exception) -> tuple[str, str]:
+    """A code for the failure, and the likely fix."""
+    import botocore.exceptions
+
+    if isinstance(error, IdentityError):
+        return error.code, ""
+    name = type(error).__name__
+    if "SSO" in name or name == "TokenRetrievalError":
+        return name, "Run `aws sso login` as the user that Salt runs as."
+    if isinstance(error, botocore.exceptions.ProfileNotFound):
+        return name, "(Salt reads the AWS files of the user that it runs as, or AWS_CONFIG_FILE.)"
+    if isinstance(error, json.JSONDecodeError):
+        return name, "(A credential_process must print its JSON and nothing else.)"
+    if isinstance(error, botocore.exceptions.ConnectionError | botocore.exceptions.HTTPClientError):
+        return UNREACHABLE, "(Check the network, proxy and endpoint settings.)"
+    if isinstance(error, botocore.exceptions.ClientError):
+        code = error.response.get("Error", {}).get("Code") or name
+        return code, "(Check that the source's own role trusts it, and that its token is current.)"
+    return name, ""
 
 
 def _instance_role() -> Any:
     import botocore.credentials
+    import botocore.httpsession
     import botocore.session
     import botocore.utils
 
@@ -35,13 +75,16 @@ def _instance_role() -> Any:
         "ec2_metadata_service_endpoint_mode",
         "ec2_metadata_v1_disabled",
     )
+    timeout = session.get_config_variable("metadata_service_timeout")
     fetcher = botocore.utils.InstanceMetadataFetcher(
-        timeout=session.get_config_variable("metadata_service_timeout"),
+        timeout=timeout,
         num_attempts=max(2, session.get_config_variable("metadata_service_num_attempts")),
         # An empty environment: the provider asks for this source, whatever a variable says.
         env={},
         config={name: session.get_config_variable(name) for name in names},
     )
+    # Through http_proxy, the answer would be the role of the proxy's machine.
+    fetcher._session = botocore.httpsession.URLLib3Session(timeout=timeout, proxies={})
     found = botocore.credentials.InstanceMetadataProvider(fetcher).load()
     if found is None:
         raise IdentityError(
@@ -53,12 +96,14 @@ def _instance_role() -> Any:
     return found
 
 
-def _from_aws_config(profile: str | None, region: str) -> Any:
+def _from_aws_config(profile: str | None, region: str, connection: Connection) -> Any:
     import botocore.credentials
     import botocore.session
 
     session = botocore.session.Session(profile=profile)
     session.get_scoped_config()
+    transport.prefer_regional_sts(session)
+    session.set_default_client_config(transport.client_config(connection))
     _detach_credential_processes(session.full_config["profiles"])
     resolver = botocore.credentials.create_credential_resolver(session, region_name=region)
     if profile:
