@@ -1,8 +1,13 @@
+import logging
+import pathlib
+import tempfile
+
 import hypothesis
 import pytest
 
 from saltext_ec2xacct.sandbox import guard
 from tests.support.fleet import Fleet
+from tests.support.sshd import running
 
 guard.install()
 
@@ -10,6 +15,18 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_unconfigure():
+    # At exit, Salt replays its buffered log records to a stream that pytest has closed.
+    logging.raiseExceptions = False
+
+
 @pytest.fixture
 def fleet(salt_sandbox):
     return Fleet(salt_sandbox)
+
+
+@pytest.fixture
+def sshd():
+    # Not tmp_path: Salt puts these paths in shell commands unquoted.
+    with tempfile.TemporaryDirectory() as folder, running(pathlib.Path(folder, "sshd")) as started:
+        yield started

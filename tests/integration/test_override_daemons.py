@@ -3,12 +3,9 @@
 import contextlib
 import importlib.util
 import socket
-import tempfile
 import time
 
 import pytest
-
-from saltext_ec2xacct.sandbox import SaltSandbox
 
 MASTERS, MINIONS, MOVED = "222222222222", "333333333333", "444444444444"
 #: Salt 3008 has neither s3fs nor the S3 pillar.
@@ -29,16 +26,6 @@ def ext_pillar(minion_id, pillar):
     return {"databases": databases()}
 """
 NO_DATABASES = [[{"DBInstances": None}]] * 2
-
-
-@pytest.fixture
-def salt_sandbox(aws_sandbox):
-    """Salt puts its sockets under the root, and pytest's paths are too long for them."""
-    with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root,
-        SaltSandbox(aws_sandbox, root) as sandbox,
-    ):
-        yield sandbox
 
 
 def account_with_bucket(aws_sandbox, account, bucket, files):

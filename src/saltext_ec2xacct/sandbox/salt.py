@@ -51,35 +51,32 @@ class SaltSandbox:
     """A context manager. Salt reads and writes only under ``root``."""
 
     def __init__(self, aws: AwsSandbox, root: str | os.PathLike[str]) -> None:
-        self.aws, self.root = aws, pathlib.Path(root)
+        self.aws, self.root = aws, pathlib.Path(root).absolute()
         self.config_dir = self.root / "etc"
         self.pki_dir = self.root / "pki"
         self.cache_dir = self.root / "cache"
-        # The path of a Unix socket has room for about 100 characters.
-        self._sockets = pathlib.Path(tempfile.mkdtemp(prefix="salt-"))
-        self._bus = EventBus(self._sockets / "master")
         self._options: dict[str, dict[str, Any]] = {}
         self._started: list[subprocess.Popen[str]] = []
         for folder in ("minions", "minions_pre", "minions_rejected", "minions_denied"):
             (self.pki_dir / folder).mkdir(parents=True, exist_ok=True)
-        common = {"root_dir": str(self.root), "user": getpass.getuser()}
-        quick = {"enable_fqdns_grains": False, "enable_gpu_grains": False}
-        master = {"pki_dir": str(self.pki_dir), "sock_dir": str(self._sockets / "master")}
-        roots = {
+        # From Salt 3008, salt-run needs this folder, which only a master makes.
+        (self.root / "var/cache/salt/master/proc").mkdir(parents=True, exist_ok=True)
+        # Salt keeps its sockets under root_dir, and their paths have room for 100 characters.
+        self._short = short = pathlib.Path(tempfile.mkdtemp(prefix="salt-"), "root")
+        short.symlink_to(self.root)
+        self._bus = EventBus(short / "run")
+        common = {"root_dir": str(short), "user": getpass.getuser()}
+        master = {"pki_dir": str(short / "pki"), "sock_dir": str(short / "run")}
+        daemon = {
+            "enable_fqdns_grains": False,
+            "enable_gpu_grains": False,
             "file_roots": {"base": [str(self.root / "states")]},
             "pillar_roots": {"base": [str(self.root / "pillar")]},
         }
-        self.configure("master", **common, **quick, **master, **roots, interface="127.0.0.1")
-        self.configure("cloud", **common, **master, cachedir=str(self.cache_dir), deploy=False)
+        self.configure("master", **common, **master, **daemon, interface="127.0.0.1")
+        self.configure("cloud", **common, **master, cachedir=str(short / "cache"), deploy=False)
         self.configure(
-            "minion",
-            **common,
-            **quick,
-            **roots,
-            id="sandbox",
-            master="127.0.0.1",
-            file_client="local",
-            sock_dir=str(self._sockets / "minion"),
+            "minion", **common, **daemon, id="sandbox", master="127.0.0.1", file_client="local"
         )
 
     def __enter__(self) -> "SaltSandbox":
@@ -91,7 +88,7 @@ class SaltSandbox:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.communicate()
         self._bus.stop()
-        shutil.rmtree(self._sockets, ignore_errors=True)
+        shutil.rmtree(self._short.parent)
 
     def write(self, name: str, content: Content) -> pathlib.Path:
         """``name`` is relative to the configuration directory. Data is written as YAML."""

@@ -1,0 +1,94 @@
+"""Run through scripts/test, which installs nox. Arguments after -- go to the session's command."""
+
+import functools
+import pathlib
+import tempfile
+
+import nox
+
+nox.options.default_venv_backend = "uv"
+nox.options.reuse_venv = "yes"
+nox.options.sessions = ["unit", "salt"]
+
+ROOT = pathlib.Path(__file__).parent
+SALTS = ("3006", "3007", "3008")
+#: The last Salt with a stock EC2 driver to compare with.
+STOCK = "salt==3007.*"
+
+
+def install(session, *requirements):
+    session.install("--compile-bytecode", *requirements)
+
+
+def on_loopback(session, *arguments):
+    session.run("python", "scripts/loopback_only.py", "python", *arguments)
+
+
+def pytest(session, *arguments):
+    spread = ("-n", "auto", "--dist", "worksteal")
+    on_loopback(session, "-m", "pytest", "-q", *spread, *arguments, *session.posargs)
+
+
+@functools.cache
+def scratch():
+    return tempfile.TemporaryDirectory()
+
+
+def wheel(session):
+    folder = pathlib.Path(scratch().name)
+    if not list(folder.glob("*.whl")):
+        session.run("uv", "build", "--quiet", "--out-dir", folder, external=True)
+    return next(folder.glob("*.whl"))
+
+
+@nox.session
+def quick(session):
+    """The tests that run once, less the slow ones."""
+    install(session, STOCK, "--editable", ".[tests]")
+    pytest(session, "tests/unit", "-m", "not slow")
+
+
+@nox.session
+def unit(session):
+    """The tests that do not depend on Salt's version."""
+    install(session, STOCK, "--editable", ".[tests]")
+    pytest(session, "tests/unit")
+
+
+@nox.session
+@nox.parametrize("version", SALTS, ids=SALTS)
+def salt(session, version):
+    """The Salt-facing tests on a built wheel, and the life cycle on the last commit from git."""
+
+    def install_from(source):
+        requirement = f"saltext-ec2xacct[tests] @ {source}"
+        install(session, f"salt=={version}.*", "--reinstall-package=saltext-ec2xacct", requirement)
+
+    if (ROOT / ".git").exists() and not session.posargs:
+        install_from(f"git+{ROOT.as_uri()}")
+        pytest(session, "tests/functional", "-m", "acceptance")
+    install_from(wheel(session).as_uri())
+    pytest(session, "tests/integration", "tests/functional")
+
+
+@nox.session
+def lint(session):
+    """ruff on all code, and strict mypy on the source."""
+    session.install("--editable", ".[lint]")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+
+
+@nox.session
+def docs(session):
+    """The manual, in build/docs."""
+    session.install("--editable", ".[docs]")
+    session.run("sphinx-build", "-q", "-W", "--keep-going", "docs", "build/docs")
+
+
+@nox.session
+def benchmark(session):
+    """Times us beside the stock driver."""
+    install(session, STOCK, "--editable", ".[tests]")
+    on_loopback(session, "-m", "benchmarks", *session.posargs)
