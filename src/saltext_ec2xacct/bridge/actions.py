@@ -34,8 +34,10 @@ def _read_back(call: Call, read: Callable[[], T], settled: Callable[[T], bool]) 
 def show_instance(call: Call) -> dict[str, Any]:
     call.takes()
     instance = call.instance
-    if call.subject == instance.name or call.args.get("name"):  # By id, it may be a namesake.
-        cache.put(call.context, call.context.provider.alias, instance)
+    context, alias = call.context, call.context.provider.alias
+    by_name = instance.name in (call.subject, call.args.get("name"))
+    if by_name or not cache.holds_namesake(context, alias, instance):
+        cache.put(context, alias, instance)
     return instance.node()
 
 
@@ -85,7 +87,9 @@ def _resource(call: Call) -> str:
 
 
 def set_tags(call: Call) -> list[dict[str, Any]]:
-    aiming = ("instance_id", "resource_id", *(() if call.subject else ("name",)))
+    ids = ("instance_id", "resource_id")
+    # As in stock, name= is a tag wherever something else says what to tag.
+    aiming = ids if call.subject or call.args.keys() & set(ids) else ("name",)
     wanted = {key: call.args.pop(key) for key in list(call.args) if key not in aiming}
     if isinstance(wanted.get("tags"), Mapping):
         wanted |= wanted.pop("tags")
@@ -165,7 +169,10 @@ def show_delvol_on_destroy(call: Call) -> list[dict[str, str]]:
 
 
 def _set_volume_deletion(call: Call, delete: bool) -> list[dict[str, str]]:
-    call.takes("device", "volume_id")
+    call.takes("device", "volume_id", strictly=True)
+    for key in ("device", "volume_id"):
+        if call.args.get(key) == "":  # An unset shell variable must not mean every volume.
+            raise ConfigError(f"{call.function}: {key} is empty. Leave it out for every volume.")
     devices = [disk["device_name"] for disk in _chosen_disks(call, call.instance)]
     if not devices:
         raise Failure(f"{call.name} has no such volume. show_delvol_on_destroy lists its volumes.")
@@ -175,7 +182,7 @@ def _set_volume_deletion(call: Call, delete: bool) -> list[dict[str, str]]:
         flags = {disk["deleteOnTermination"] for disk in _chosen_disks(call, instance)}
         return flags == {str(delete).lower()}
 
-    return volumes.disks(_read_back(call, call.reread, settled))
+    return _chosen_disks(call, _read_back(call, call.reread, settled))
 
 
 def delvol_on_destroy(call: Call) -> list[dict[str, str]]:

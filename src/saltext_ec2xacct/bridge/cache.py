@@ -13,6 +13,7 @@ from typing import Any
 
 import salt.utils.msgpack
 
+from saltext_ec2xacct import values
 from saltext_ec2xacct.bridge import files
 from saltext_ec2xacct.bridge.context import DRIVER
 from saltext_ec2xacct.bridge.context import Context
@@ -76,6 +77,11 @@ def put(context: Context, alias: str, instance: Instance, name: str | None = Non
         _store(path, instance.node())
 
 
+def holds_namesake(context: Context, alias: str, instance: Instance) -> bool:
+    path = _path(context, alias, instance.name)
+    return path is not None and _load(path).get("id", instance.id) != instance.id
+
+
 def forget(context: Context, alias: str, instance: Instance) -> None:
     for name in (instance.name, instance.id):
         path = _path(context, alias, name)
@@ -90,9 +96,10 @@ def refresh(
     if not is_on(context):
         return
     telling = context.option("diff_cache_events", False)
+    option = "cache_event_strip_fields"
+    hidden = values.comma_words(context.opts.get(option), f"Cloud option {option}")
 
     def stripped(node: dict[str, Any]) -> dict[str, Any]:
-        hidden = context.opts.get("cache_event_strip_fields") or ()
         return {key: value for key, value in node.items() if key not in hidden}
 
     for path in sorted(_folder(context, alias).glob("*.p")) if whole else ():

@@ -26,7 +26,7 @@ from saltext_ec2xacct.identity.account import Account
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_AIMING = ("name", "instance_id", "location")
+_AIMING = ("name", "instance_id")
 
 
 @dataclass
@@ -48,17 +48,24 @@ class Call:
         args = {key: value for key, value in (kwargs or {}).items() if not key.startswith("__")}
         return cls(context, function, kind, None if name is None else str(name), args)
 
-    def takes(self, *accepted: str) -> None:
-        known = (*accepted, *_AIMING)
-        for key in self.args.keys() - set(known):
-            if guess := values.nearest(key, known, 0.8):
-                raise ConfigError(f"{self.function} has no argument {key!r}. Write {guess}.")
+    def takes(self, *accepted: str, strictly: bool = False) -> None:
+        """``strictly`` is for where an ignored argument would widen what is done."""
+        self._check_arguments((*accepted, *_AIMING), strictly)
+
+    def _check_arguments(self, accepted: tuple[str, ...], strictly: bool) -> None:
+        known = (*accepted, "location")
+        for key in sorted(self.args.keys() - set(known)):
+            guess = values.nearest(key, known, 0.8)
+            if guess or strictly:
+                advice = f"Write {guess}" if guess else f"It takes {', '.join(known)}"
+                raise ConfigError(f"{self.function} has no argument {key!r}. {advice}.")
             log.warning("%s ignores the argument %r.", self.function, key)
+            del self.args[key]
 
     def is_function(self, *accepted: str) -> None:
         if self.kind == "action":
             raise Failure(f"{self.function} is a function. Run it as -f {self.function} PROVIDER.")
-        self.takes(*accepted)
+        self._check_arguments(accepted, strictly=False)
 
     def optional(self, key: str, kind: Callable[[Any, str], T]) -> T | None:
         value = self.args.get(key)
@@ -99,6 +106,7 @@ class Call:
         context, provider = self.context, self.context.provider
         planned = context.plan.targets.get((provider.alias, self.subject or ""))
         if planned and self.kind != "function":
+            self._refuse_another_aim(planned.instance)
             return planned
         name = self.subject or self.optional("name", values.text)
         instance_id = self.optional("instance_id", values.word)
@@ -118,6 +126,19 @@ class Call:
                 f"{', '.join(only or provider.regions())}."
             )
         return Target(found.instance)
+
+    def _refuse_another_aim(self, planned: Instance) -> None:
+        """``-a`` has chosen its instance before these arguments are read."""
+        for key, kind, fitting in (
+            ("location", values.region, (planned.region,)),
+            ("name", values.text, (planned.name, planned.id)),
+        ):
+            stated = self.optional(key, kind)
+            if stated and stated not in fitting:
+                raise ConfigError(
+                    f"{self.subject} is {planned}, which {key}={stated} contradicts. "
+                    f"To aim with {key}, run -f {self.function} PROVIDER."
+                )
 
     @property
     def instance_id(self) -> str:

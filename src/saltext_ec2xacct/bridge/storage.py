@@ -6,7 +6,6 @@ from saltext_ec2xacct import values
 from saltext_ec2xacct.bridge import journal
 from saltext_ec2xacct.bridge.calls import Call
 from saltext_ec2xacct.ec2 import query
-from saltext_ec2xacct.ec2 import tags
 from saltext_ec2xacct.ec2 import volumes
 from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.ec2.made import Made
@@ -88,8 +87,8 @@ def create_volume(call: Call) -> dict[str, Any]:
     result = query.flat(created)
     if settings["tags"]:
         result["tags"] = [
-            {"resourceId": result["volumeId"], "resourceType": "volume", "key": key, "value": value}
-            for key, value in query.tags_of(created).items()
+            {"resourceId": result["volumeId"], "resourceType": "volume"} | query.to_dict(tag)
+            for tag in created.iterfind("tagSet/item")
         ]
     return result
 
@@ -104,7 +103,7 @@ def _volumes(call: Call, **params: Any) -> Pair:
 
 def describe_volumes(call: Call) -> Pair:
     call.is_function("volume_id")
-    return show_volume(call)
+    return _volumes(call)
 
 
 def show_volume(call: Call) -> Pair:
@@ -160,74 +159,3 @@ def describe_snapshots(call: Call) -> Pair:
     listed = query.describe(call.home, "DescribeSnapshots", "snapshotSet", **params)
     asked_for = (item for item in listed if not ids or item["snapshotId"] in ids)
     return query.pair(call.home, "DescribeSnapshots", asked_for)
-
-
-def _from_module(call: Call) -> str:
-    """``cloud.volume_*`` adds arguments of its own, and its ``name`` is the volume's."""
-    for key in ("provider", "profile", "action"):
-        call.args.pop(key, None)
-    call.args |= call.args.pop("kwargs", None) or {}
-    call.args.pop("call", None)
-    return str(call.args.pop("name", ""))
-
-
-def volume_create(call: Call) -> dict[str, Any]:
-    name = _from_module(call)
-    if name:
-        own = tags.parse(call.structured("tags"), "volume_create: tags")
-        call.args["tags"] = {"Name": name} | own
-    return create_volume(call)
-
-
-def volume_list(call: Call) -> Pair | dict[str, Any]:
-    _from_module(call)
-    if not call.context.stack.state:
-        return describe_volumes(call)
-    # The volume states need a mapping by name, which stock never gave them.
-    by_name: dict[str, Any] = {}
-    for item in query.paged(call.home, "DescribeVolumes", "volumeSet", MaxResults=500):
-        if query.text(item, "status") not in ("deleting", "deleted"):
-            volume = query.to_dict(item)
-            name = query.tags_of(item).get("Name") or volume["volumeId"]
-            volume |= {"name": name, "attachments": volume.get("attachmentSet")}
-            by_name[volume["volumeId"]] = by_name[name] = volume
-    return by_name
-
-
-def _aim_at_volume(call: Call) -> None:
-    name = _from_module(call)
-    if name.startswith("vol-"):
-        call.args.setdefault("volume_id", name)
-    if "volume_id" not in call.args:
-        filters = [query.exactly("tag:Name", name)]
-        found = [
-            query.text(item, "volumeId")
-            for item in query.paged(call.home, "DescribeVolumes", "volumeSet", Filters=filters)
-            if query.tags_of(item).get("Name") == name
-        ]
-        if len(found) != 1:
-            raise Failure(
-                f"{len(found)} volumes are named {name!r} in {call.home}. Give one's id. "
-                + ", ".join(found)
-            )
-        call.args["volume_id"] = found[0]
-    if server := call.args.pop("server_name", None):
-        call.args["name"] = server
-
-
-def volume_delete(call: Call) -> Pair:
-    _aim_at_volume(call)
-    return delete_volume(call)
-
-
-def volume_attach(call: Call) -> Pair:
-    _aim_at_volume(call)
-    return attach_volume(call)
-
-
-def volume_detach(call: Call) -> Pair:
-    _aim_at_volume(call)
-    if call.aimed:
-        return detach_volume(call)
-    query.call(call.home, "DetachVolume", VolumeId=call.word("volume_id"))
-    return query.pair(call.home, "DetachVolume")

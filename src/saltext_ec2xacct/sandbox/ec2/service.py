@@ -10,7 +10,9 @@ from saltext_ec2xacct.sandbox.ec2 import inventing
 from saltext_ec2xacct.sandbox.ec2 import launch
 from saltext_ec2xacct.sandbox.ec2 import life_cycle
 from saltext_ec2xacct.sandbox.ec2 import listing
+from saltext_ec2xacct.sandbox.ec2 import monitoring
 from saltext_ec2xacct.sandbox.ec2 import network
+from saltext_ec2xacct.sandbox.ec2 import paging
 from saltext_ec2xacct.sandbox.ec2 import tags
 from saltext_ec2xacct.sandbox.ec2 import volumes
 from saltext_ec2xacct.sandbox.ec2.job import Job
@@ -34,19 +36,27 @@ _HANDLERS: dict[str, Callable[[Job], bytes]] = {
     "CreateVolume": volumes.create,
     "DeleteNetworkInterface": network.delete_interface,
     "DeleteTags": tags.delete,
-    "DescribeImages": images.describe,
+    "DescribeImages": paging.paged(images.describe, "ImageId"),
+    "DescribeInstanceTypes": paging.instance_types,
     "DescribeInstances": listing.describe,
+    "DescribeSecurityGroups": paging.paged(Job.passed_on, "GroupId"),
+    "DescribeSnapshots": paging.paged(Job.passed_on, "SnapshotId"),
     "DescribeSpotInstanceRequests": life_cycle.describe_spot_requests,
+    "DescribeSubnets": paging.paged(Job.passed_on, "SubnetId"),
+    "DescribeTags": paging.paged(Job.passed_on),
+    "DescribeVolumes": paging.paged(Job.passed_on, "VolumeId"),
     "DetachVolume": volumes.detach,
     "GetConsoleOutput": console.output,
     "GetPasswordData": console.password,
     "ModifyNetworkInterfaceAttribute": network.modify_interface,
+    "MonitorInstances": monitoring.switch,
     "RegisterImage": images.register,
     "ReleaseAddress": network.release,
     "RunInstances": launch.run,
     "StartInstances": life_cycle.start_or_stop,
     "StopInstances": life_cycle.start_or_stop,
     "TerminateInstances": life_cycle.terminate,
+    "UnmonitorInstances": monitoring.switch,
 }
 _UNNUMBERED_LIST = re.compile(r"Owner|ExecutableBy|RestorableBy|Filter\.\d+\.Value|.*GroupId")
 _SIGNING = ("AWSAccessKeyId", "SecurityToken", "Signature", "Timestamp")

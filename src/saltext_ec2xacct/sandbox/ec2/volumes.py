@@ -48,6 +48,8 @@ def detach(job: Job) -> bytes:
     attachment = _volume(job).attachment
     if not attachment:
         raise Refusal("IncorrectState", "The volume is in the 'available' state.")
+    if job.params.get("InstanceId") not in (None, attachment.instance.id):
+        raise Refusal("InvalidAttachment.NotFound", "The volume is not attached to that instance.")
     return inside(job.moto({"InstanceId": attachment.instance.id, **job.params}))
 
 
