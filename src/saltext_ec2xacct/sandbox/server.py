@@ -7,6 +7,7 @@ import socketserver
 import threading
 from collections.abc import Callable
 from typing import Any
+from typing import ClassVar
 
 from saltext_ec2xacct.sandbox.wire import Reply
 from saltext_ec2xacct.sandbox.wire import Request
@@ -60,6 +61,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 1024
+    _ports_used: ClassVar[set[int]] = set()
 
     def __init__(self, answer: Callable[[Request], Reply | None]) -> None:
         """If ``answer`` gives None, the connection is closed with no reply."""
@@ -67,6 +69,15 @@ class Server(socketserver.ThreadingTCPServer):
         self.answer = answer
         self.connections: set[socket.socket] = set()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def server_bind(self) -> None:
+        """Never a port that this process has had: clients cache their sessions by the URL."""
+        super().server_bind()
+        while self.server_address[1] in self._ports_used:
+            with self.socket:
+                self.socket, self.server_address = socket.socket(), ("127.0.0.1", 0)
+                super().server_bind()
+        self._ports_used.add(self.server_address[1])
 
     @property
     def url(self) -> str:
