@@ -6,6 +6,15 @@ from salt.exceptions import SaltCloudSystemExit
 from tests.support.fleet import PROD
 
 
+def only_prod(fleet):
+    """Drops the other accounts, each of which takes moto a moment to set up."""
+    fleet.providers = {"prod": fleet.providers["prod"]}
+    fleet.profiles = {"prod-web": fleet.profiles["prod-web"]}
+    fleet.provider("prod", wait_for_ip_interval=0.01, wait_for_ip_timeout=20)
+    fleet.profile("prod-web")
+    return fleet.aws.client("ec2", PROD)
+
+
 def launch(fleet, name="web1", **settings):
     """Creates a host from prod-web with these settings, and gives EC2's description of it."""
     fleet.profile("prod-web", **settings)

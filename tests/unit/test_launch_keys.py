@@ -12,6 +12,7 @@ from tests.support.launching import Network
 from tests.support.launching import disks_of
 from tests.support.launching import interfaces_of
 from tests.support.launching import launch
+from tests.support.launching import only_prod
 from tests.support.launching import refusal
 from tests.support.launching import sent
 from tests.support.launching import tags_of
@@ -21,8 +22,7 @@ PRIVATE = {"ssh_interface": "private_ips"}
 
 @pytest.fixture
 def ec2(fleet):
-    fleet.provider("prod", wait_for_ip_interval=0.01, wait_for_ip_timeout=20)
-    return fleet.aws.client("ec2", PROD)
+    return only_prod(fleet)
 
 
 def groups_of(resource):

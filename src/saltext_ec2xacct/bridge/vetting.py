@@ -6,15 +6,13 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import salt.utils.cloud
-
 from saltext_ec2xacct import values
 from saltext_ec2xacct.bridge import claims
 from saltext_ec2xacct.bridge import deploy
 from saltext_ec2xacct.bridge import files
 from saltext_ec2xacct.bridge import journal
 from saltext_ec2xacct.bridge import minion_keys
-from saltext_ec2xacct.bridge import redact
+from saltext_ec2xacct.bridge import user_data
 from saltext_ec2xacct.bridge.context import Context
 from saltext_ec2xacct.bridge.hosts import Host
 from saltext_ec2xacct.bridge.plan import PLAN
@@ -49,7 +47,7 @@ def check(host: Host, warnings: list[str], render: bool = False) -> Checked:
     host.check_keys(warnings)
     settings = host.settings(warnings)
     login = deploy.parse(settings)
-    launch = spec.parse(settings, host.name, _user_data(host, render))
+    launch = spec.parse(settings, host.name, user_data.of(host, render))
     if login.deploy and not files.is_file_name(minion_keys.key_id(host.name, host.layered)):
         raise ConfigError(f"{host.where}: a minion's id names its key file, so it cannot have a /.")
     if not launch.adopt:
@@ -65,23 +63,6 @@ def check(host: Host, warnings: list[str], render: bool = False) -> Checked:
             f"Add {host.region} to the locations of provider '{host.ours.alias}'."
         )
     return Checked(launch, login)
-
-
-def _user_data(host: Host, render: bool) -> bytes | None:
-    source = spec.user_data_source(host.settings())
-    if not isinstance(source, str):
-        return source
-    if host.layered.get("userdata_template"):
-        if not render:
-            return None
-        vm = redact.without_aws_secrets(host.layered)
-        opts = {**host.context.opts, "providers": {}}
-        try:
-            source = salt.utils.cloud.userdata_template(opts, {"driver": "ec2", **vm}, source)
-        except Exception as error:  # A renderer may raise anything, and quotes the template.
-            reason = str(error).splitlines()[0] if str(error) else type(error).__name__
-            raise ConfigError(f"{host.where}: userdata cannot be rendered: {reason}") from None
-    return str(source).encode()
 
 
 def regions_of(hosts: list[Host]) -> dict[str, list[str]]:

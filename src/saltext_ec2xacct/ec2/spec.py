@@ -280,6 +280,8 @@ def _check_launch(spec: Spec) -> None:
         if not spec.option("InstanceType"):
             raise ConfigError(f"{spec.where} needs size.")
     if not 1 <= spec.option("MinCount") <= spec.option("MaxCount"):
+        if spec.launch_options.keys() & {"MinCount", "MaxCount"}:
+            raise ConfigError(f"{spec.where}: launch_options: MinCount must be from 1 to MaxCount.")
         raise ConfigError(f"{spec.where}: min_instance must be from 1 to max_instance.")
     user_data = spec.option("UserData") or b""
     size = len(user_data.encode() if isinstance(user_data, str) else user_data)
