@@ -283,7 +283,7 @@ class Account:
         said, encoded = denials.split_encoded(self._scrub(str(error)))
         depth = len(self.identity.hops)
         who = f" as {self._caller_or_source(depth)}" if error.denied else ""
-        lacking, decoded = self._decode(encoded) or (action, "")
+        lacking, decoded = self._decode(encoded) or (action, denials.UNDECODED if encoded else "")
         parts = (
             f"{action} failed in {self}{who} ({error.code}: {said})",
             decoded,

@@ -10,6 +10,7 @@ from saltext_ec2xacct.identity.transport import THROTTLED
 
 EXPIRED = ("ExpiredToken", "ExpiredTokenException", "RequestExpired")
 BAD_CREDENTIALS = ("AuthFailure", "InvalidClientTokenId", "UnrecognizedClientException")
+UNDECODED = "With sts:DecodeAuthorizationMessage, this message would say what was denied."
 
 _ENCODED = re.compile(r"\s*Encoded authorization failure message: (\S+)")
 

@@ -66,10 +66,9 @@ def _diagnose(error: Exception) -> tuple[str, str]:
 def _instance_role() -> Any:
     import botocore.credentials
     import botocore.httpsession
-    import botocore.session
     import botocore.utils
 
-    session = botocore.session.Session(session_vars={"profile": (None, None, None, None)})
+    session = transport.new_session(no_profile=True)
     names = (
         "ec2_metadata_service_endpoint",
         "ec2_metadata_service_endpoint_mode",
@@ -98,11 +97,9 @@ def _instance_role() -> Any:
 
 def _from_aws_config(profile: str | None, region: str, connection: Connection) -> Any:
     import botocore.credentials
-    import botocore.session
 
-    session = botocore.session.Session(profile=profile)
+    session = transport.new_session(profile)
     session.get_scoped_config()
-    transport.prefer_regional_sts(session)
     session.set_default_client_config(transport.client_config(connection))
     _detach_credential_processes(session.full_config["profiles"])
     resolver = botocore.credentials.create_credential_resolver(session, region_name=region)

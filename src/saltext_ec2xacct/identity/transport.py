@@ -119,6 +119,25 @@ def _loading() -> Iterator[None]:
                 gc.enable()
 
 
+@functools.cache
+def _model_loader(data_path: str | None) -> Any:
+    import botocore.loaders
+
+    return botocore.loaders.create_loader(data_path)
+
+
+def new_session(profile: str | None = None, *, no_profile: bool = False) -> Any:
+    """A botocore session. Service models are slow to read and large, so all share one copy."""
+    import botocore.session
+
+    session_vars = {"profile": (None, None, None, None)} if no_profile else None
+    session = botocore.session.Session(session_vars=session_vars, profile=profile)
+    session.register_component("data_loader", _model_loader(os.environ.get("AWS_DATA_PATH")))
+    # Sessions from STS's global host, older botocore's default, fail in opt-in regions.
+    session.set_config_variable("sts_regional_endpoints", "regional")
+    return session
+
+
 @functools.lru_cache(maxsize=2)
 def _session(_environment: Environment) -> Any:
     import botocore.credentials
@@ -126,22 +145,16 @@ def _session(_environment: Environment) -> Any:
     import botocore.session
 
     quiet.watch_botocore()
-    session = botocore.session.Session()
+    session = new_session()
     try:
         session.get_scoped_config()
     except botocore.exceptions.ProfileNotFound:
         # A stale AWS_PROFILE must not stop a provider that states its own source.
-        session = botocore.session.Session(session_vars={"profile": (None, None, None, None)})
+        session = new_session(no_profile=True)
     except botocore.exceptions.BotoCoreError as error:
         raise ConfigError(f"The AWS configuration file cannot be read: {error}") from None
     session.register_component("credential_provider", botocore.credentials.CredentialResolver([]))
-    prefer_regional_sts(session)
     return session
-
-
-def prefer_regional_sts(session: Any) -> None:
-    """Sessions from the global host, older botocore's default, fail in opt-in regions."""
-    session.set_config_variable("sts_regional_endpoints", "regional")
 
 
 os.register_at_fork(after_in_child=_after_fork)
