@@ -1,13 +1,9 @@
 """A create from start to end, with stock's events in stock's order."""
 
-import contextlib
 import functools
 import logging
 import re
-import signal
-import threading
 import time
-from collections.abc import Iterator
 from typing import Any
 
 from saltext_ec2xacct import values
@@ -16,6 +12,7 @@ from saltext_ec2xacct.bridge import claims
 from saltext_ec2xacct.bridge import deploy
 from saltext_ec2xacct.bridge import entry
 from saltext_ec2xacct.bridge import exit_status
+from saltext_ec2xacct.bridge import interrupts
 from saltext_ec2xacct.bridge import journal
 from saltext_ec2xacct.bridge import minion_keys
 from saltext_ec2xacct.bridge import redact
@@ -58,19 +55,6 @@ def create(context: Context, vm: Any, call: str | None) -> dict[str, Any]:
         claims.release(context, [host.name])
 
 
-@contextlib.contextmanager
-def _signals_ignored() -> Iterator[None]:
-    """A second Ctrl-C, or the pool's SIGTERM, must not cut an undo short."""
-    on_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
-    before = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler or signal.SIG_DFL)
-
-
 class _Creation:
     def __init__(self, host: Host) -> None:
         self.host, self.context, self.name = host, host.context, host.name
@@ -87,20 +71,27 @@ class _Creation:
         self.deploying = False
 
     def run(self) -> dict[str, Any]:
-        try:
-            return self._create()
-        except BaseException as error:
-            with _signals_ignored():
+        with interrupts.Shield() as shield:
+            try:
+                return self._create()
+            except BaseException as error:
+                shield.hold()
                 message = (
                     f"Creating {self.name} failed. {entry.describe(error)} {self._clean_up(error)}"
                 )
-                if isinstance(error, Exception):
-                    raise Failure(message) from None
-                log.error("%s", message)
-                exit_status.fail(self.context)
-                if self.context.stack.in_pool:  # Core would go on to the next host, or hang.
-                    exit_status.exit_now()
-            raise
+                if not isinstance(error, Exception):
+                    self._report_interrupted(message)
+                    raise
+                if shield.held_back:  # Or a map would go on to its next host.
+                    self._report_interrupted(message)
+                    shield.pass_on(shield.held_back)
+                raise Failure(message) from None
+
+    def _report_interrupted(self, message: str) -> None:
+        log.error("%s", message)
+        exit_status.fail(self.context)
+        if self.context.stack.in_pool:  # Core would go on to the next host, or hang.
+            exit_status.exit_now()
 
     @functools.cached_property
     def place(self) -> Place:

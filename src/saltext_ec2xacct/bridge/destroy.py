@@ -47,7 +47,10 @@ def destroy(call: Call) -> dict[str, Any]:
     result: dict[str, Any] = {}
     if request_id := instance.text("spotInstanceRequestId"):  # Or a persistent one relaunches.
         result["spotInstance"] = instances.cancel_spot_request(account, request_id)
-    result |= _terminate(call, instance)
+    try:
+        result |= _terminate(call, instance)
+    except Failure as error:
+        raise Failure(_left_half_done(error, instance, ownership.key_id, elastic)) from None
     if rename and instance.live:
         result |= _rename(call, instance)
     call.fire("destroyed")
@@ -103,6 +106,19 @@ def _terminate(call: Call, instance: Instance) -> dict[str, Any]:
         }
 
 
+def _left_half_done(
+    error: Failure, instance: Instance, key_id: str, elastic: list[addresses.Address]
+) -> str:
+    said = [str(error)]
+    if request_id := instance.text("spotInstanceRequestId"):
+        said.append(f"Its spot request {request_id} is cancelled.")
+    if isinstance(error, AwsError) and error.uncertain:
+        # Once it has ended, no later destroy can find these.
+        left = [f"minion key {key_id}", *(f"elastic IP {one}" for one in elastic)]
+        said.append(f"{instance.id} may have ended all the same. If so, see to: {', '.join(left)}.")
+    return " ".join(said)
+
+
 def _rename(call: Call, instance: Instance) -> dict[str, str]:
     """After the termination, so that no failure can leave a live instance under this name."""
     new_name = f"{instance.name[:220]}-DEL{uuid.uuid4().hex}"
@@ -118,6 +134,7 @@ def _settle_addresses(
     call: Call, instance: Instance, elastic: list[addresses.Address], release: bool
 ) -> dict[str, Any]:
     result: dict[str, list[dict[str, str]]] = {}
+    problems = []
     for address in elastic:
         outcome = "remaining_eips"
         if release and address.allocated_for(instance):
@@ -125,7 +142,11 @@ def _settle_addresses(
                 addresses.release(call.account, address.allocation_id)
                 outcome = "released_eips"
             except Failure as error:
-                log.error("Elastic IP %s was not released: %s", address.allocation_id, error)
-                exit_status.fail(call.context)
+                problems.append(f"Elastic IP {address} was not released: {error}")
         result.setdefault(outcome, []).append(address.as_result())
+    if problems and call.context.stack.state:  # A state takes any result for success.
+        raise Failure(" ".join([f"{instance.id} is terminated.", *problems]))
+    for problem in problems:
+        log.error("%s", problem)
+        exit_status.fail(call.context)
     return result

@@ -47,8 +47,7 @@ def run(dunders: Mapping[str, Any], handler: Callable[..., Any], *args: Any) -> 
     except Exception as error:
         message = describe(error)
     exit_status.fail(context)
-    if stack.in_own_process or "destroy_multiprocessing" in stack:
-        # Raising would print a traceback, or make core remove a live instance's minion key.
+    if _must_not_raise(context):
         log.error("%s", message)
         return {}
     if "cli.run" in stack and _outside_cores_handler(stack):
@@ -66,9 +65,22 @@ def configured_provider(dunders: Mapping[str, Any], before_create: Callable[...,
     stack = Stack()
     if "client.create" in stack:
         run(dunders, before_create)
+    elif stack.in_cli and stack.mapper:
+        exit_status.watch(Context(stack.mapper.opts, stack=stack))
     if stack.mapper and stack.innermost("alias"):
         return stack.mapper.opts["providers"][stack.innermost("alias")].get(DRIVER, False)
     return found
+
+
+def _must_not_raise(context: Context) -> bool:
+    stack = context.stack
+    if stack.in_own_process:  # It would print a traceback.
+        return True
+    if "destroy_multiprocessing" in stack:  # Core would remove a live instance's minion key.
+        return True
+    # Core would skip the other hosts, and drop the results of those already destroyed.
+    destroying = stack.in_cli and "destroy" in stack and "get_running_by_names" not in stack
+    return destroying and (len(context.plan.targets) > 1 or "run_map" in stack)
 
 
 def _outside_cores_handler(stack: Stack) -> bool:

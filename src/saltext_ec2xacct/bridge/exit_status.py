@@ -4,9 +4,11 @@ import logging
 import multiprocessing.util
 import os
 import pathlib
+import signal
 import sys
 import tempfile
 import uuid
+from types import FrameType
 
 from saltext_ec2xacct.bridge.context import Context
 
@@ -20,6 +22,30 @@ def watch(context: Context) -> None:
         context.opts[_FLAG] = str(flag)
         # A negative priority runs after the workers are joined, and only in this process.
         multiprocessing.util.Finalize(None, _exit_if_flagged, (flag,), exitpriority=-1000)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            _flag_on_signal(number, flag)
+        # Core gives up on this before it calls any driver.
+        if context.opts.get("profile") not in (None, *context.opts.get("profiles", ())):
+            flag.touch()
+
+
+def _flag_on_signal(number: int, flag: pathlib.Path) -> None:
+    """Salt's own handler exits 0."""
+    salts, command = signal.getsignal(number), os.getpid()
+    if not callable(salts):
+        return
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        if os.getpid() == command:  # Core signals its helper processes in the normal course.
+            flag.touch()
+            if multiprocessing.util.is_exiting():
+                # It is waiting for workers, which must be left to undo what they have made.
+                for worker in multiprocessing.active_children():
+                    worker.terminate()
+                return
+        salts(number, frame)
+
+    signal.signal(number, handle)
 
 
 def fail(context: Context) -> None:

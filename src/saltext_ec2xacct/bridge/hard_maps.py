@@ -9,6 +9,7 @@ from saltext_ec2xacct.bridge import minion_keys
 from saltext_ec2xacct.bridge import vetting
 from saltext_ec2xacct.bridge.context import Context
 from saltext_ec2xacct.bridge.plan import Target
+from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import launch
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.fleet.survey import Survey
@@ -36,7 +37,7 @@ def strays(
         if not everything and (reason := _reason_to_spare(context, instance, namesakes, survey)):
             log.warning("--hard spares %s, %s: %s.", instance.name, found, reason)
             continue
-        unique = len(survey.live(instance.name)) == 1 and instance.name != instance.id
+        unique = not namesakes and not instances.is_id(instance.name)
         result.setdefault(within[0], {})[instance.name if unique else instance.id] = Target(
             instance, None if context.stack.location_moved else namesakes, bool(survey.misses)
         )

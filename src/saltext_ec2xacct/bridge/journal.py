@@ -12,9 +12,11 @@ import pathlib
 import time
 import uuid
 from dataclasses import dataclass
+from typing import Any
 
 from saltext_ec2xacct.bridge import files
 from saltext_ec2xacct.bridge.context import Context
+from saltext_ec2xacct.errors import Failure
 
 log = logging.getLogger(__name__)
 
@@ -62,15 +64,29 @@ def _path(context: Context, record: Record) -> pathlib.Path:
     return _folder(context, record.name) / f"{_digest(record.alias)[:32]}.json"
 
 
+def _load(path: pathlib.Path) -> Record:
+    held = json.loads(path.read_bytes())
+    if held["format"] > FORMAT:  # To pass it over could launch its host a second time.
+        raise Failure(
+            f"The launch record {path} has format {held['format']}, and this version of "
+            f"saltext-ec2xacct reads {FORMAT}. Upgrade, or delete the file."
+        )
+    fields = [field for field in dataclasses.fields(Record) if field.name in held]
+    for field in fields:
+        kind: Any = int | float if field.type is float else field.type
+        if not isinstance(held[field.name], kind):
+            raise TypeError(field.name)
+    return Record(**{field.name: held[field.name] for field in fields})
+
+
 def read(context: Context, name: str) -> list[Record]:
-    records, known = [], {field.name for field in dataclasses.fields(Record)}
+    records = []
     for path in sorted(_folder(context, name).glob("*.json")):
         try:
-            held = json.loads(path.read_bytes())
-            records.append(Record(**{key: held[key] for key in known & held.keys()}))
+            records.append(_load(path))
         except FileNotFoundError:
             continue
-        except (AttributeError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError):
             log.warning("The launch record %s is damaged, and is ignored.", path)
     return records
 

@@ -11,6 +11,7 @@ from saltext_ec2xacct.bridge import minion_keys
 from saltext_ec2xacct.bridge.calls import Call
 from saltext_ec2xacct.bridge.context import DRIVER
 from saltext_ec2xacct.bridge.hosts import Host
+from saltext_ec2xacct.bridge.plan import Target
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.errors import Failure
 
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 class Ownership:
     def __init__(self, call: Call, instance: Instance) -> None:
         self.call, self.context, self.instance = call, call.context, instance
-        name = instance.name
+        self._target, name = call.target, instance.name
         self.record = journal.of_instance(self.context, name, instance.id, instance.client_token)
         profile = self.record.profile if self.record else self._indexed_profile()
         stated: Mapping[str, Any] = call.target.settings or {}
@@ -34,19 +35,26 @@ class Ownership:
         profile = (cache.indexed(self.context, self.instance.name) or {}).get("profile")
         return profile if profile in self.context.provider.profiles else None
 
+    def _ask_about_namesakes(self) -> None:
+        name = self.instance.name
+        survey = self.context.find([name], also=self.context.usual_regions())
+        others = any(one.instance.id != self.instance.id for one in survey.live(name))
+        self._target = Target(self.instance, others, bool(survey.misses))
+
+    def _drop_from_index(self) -> None:
+        # With no key at stake, an index entry is not worth a call to every other account.
+        if not self._target.has_namesake:
+            cache.set_indexed(self.context, self.instance.name, None)
+
     def reason_to_keep_key(self) -> str | None:
         key = minion_keys.read(self.context, self.key_id)
         if key is None:
             return None
-        target, name = self.call.target, self.instance.name
-        has_namesake, doubtful = target.has_namesake, target.doubtful
-        if has_namesake is None:
-            survey = self.context.find([name], also=self.context.usual_regions())
-            has_namesake = any(one.instance.id != self.instance.id for one in survey.live(name))
-            doubtful = bool(survey.misses)
-        if has_namesake:
+        if self._target.has_namesake is None:
+            self._ask_about_namesakes()
+        if self._target.has_namesake:
             return "another live instance has the same name"
-        if doubtful and not (self.record and self.record.public_key == key):
+        if self._target.doubtful and not (self.record and self.record.public_key == key):
             return "a provider that could not be asked may hold a namesake"
         return None
 
@@ -55,8 +63,7 @@ class Ownership:
             log.warning("Minion key %s is kept: %s.", self.key_id, reason)
         else:
             minion_keys.remove(self.context, self.key_id)
-        if not self.call.target.has_namesake:
-            cache.set_indexed(self.context, self.instance.name, None)
+        self._drop_from_index()
         cache.forget(self.context, self.context.provider.alias, self.instance)
         if self.record:
             journal.drop(self.context, self.record)
@@ -80,8 +87,7 @@ class Ownership:
         cache.forget(context, context.provider.alias, self.instance)
         if indexed := cache.indexed(context, old_name):
             cache.set_indexed(context, new_name, {**indexed, "id": new_name})
-            if not self.call.target.has_namesake:
-                cache.set_indexed(context, old_name, None)
+            self._drop_from_index()
         if self.record:
             journal.drop(context, self.record)
             self.record.name, self.record.key_id = new_name, new_key_id

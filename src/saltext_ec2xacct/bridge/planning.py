@@ -50,7 +50,6 @@ def optimize_providers(context: Context, providers: Mapping[str, Any]) -> dict[s
     if "client.extra_action" in stack:
         alias = stack.local("client.extra_action", "provider")
         return listing.stand_in(alias) if alias in providers else {}
-    exit_status.watch(context)
     return listing.hand_over(context, query, _listings(context, query))
 
 
@@ -200,6 +199,10 @@ def _for_mapped(context: Context, query: str, rendered: Mapping[str, Any]) -> Li
     regions = vetting.regions_of(mapped)
     querying = "delete_map" not in stack and "get_vmnames_by_action" not in stack
     names = [host.name for host in mapped]
+    if rendered.keys() - context.opts["profiles"].keys():
+        if not querying:
+            raise _undefined_profiles(context, rendered)
+        exit_status.fail(context)
     if not querying:
         survey = context.find(names, also=regions)
         vetting.require_listed(survey, regions.keys(), "done")
@@ -216,6 +219,15 @@ def _for_mapped(context: Context, query: str, rendered: Mapping[str, Any]) -> Li
         if found:
             listings.setdefault(host.ours.alias, {})[host.key] = next(iter(found.values()))
     return listings
+
+
+def _undefined_profiles(context: Context, rendered: Mapping[str, Any]) -> ConfigError:
+    """Core would go on to take each letter of its own complaint for the name of an instance."""
+    undefined = ", ".join(repr(one) for one in rendered if one not in context.opts["profiles"])
+    return ConfigError(
+        f"The map names a profile that is not defined: {undefined}. Define it, or take it out of "
+        "the map. Nothing was done."
+    )
 
 
 def _aim(
@@ -254,6 +266,9 @@ def _aim(
 
 
 def _for_destroy(context: Context) -> Listings:
+    if "cli.run" in context.stack and context.opts.get("map"):
+        # Core has no listing to reuse only when none of the map's profiles is defined.
+        raise _undefined_profiles(context, context.stack.mapper.rendered_map)
     names = list(context.stack.local("get_running_by_names", "names"))
     profile = context.stack.local("get_running_by_names", "profile")
     if not profile:
@@ -296,7 +311,11 @@ def _for_action(context: Context) -> Listings:
         choosing.require_all_listed(survey, "destroy" if stack.state else action, unsettled)
     for miss in survey.misses:
         log.warning("%s It may hold a namesake.", miss)
-    return _aim(context, survey, names, "destroy" if stack.state else action, instance_id)
+    listings = _aim(context, survey, names, "destroy" if stack.state else action, instance_id)
+    if listings and f"{DRIVER}.{action}" not in stack.mapper.clouds:
+        log.error("The %s driver has no action %r.", DRIVER, action)
+        exit_status.fail(context)
+    return listings
 
 
 def _for_state(context: Context, name: str) -> Listings:

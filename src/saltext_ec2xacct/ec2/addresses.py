@@ -27,6 +27,9 @@ class Address:
     def allocated_for(self, instance: Instance) -> bool:
         return bool(instance.client_token) and self.mark.startswith(f"{instance.client_token}/")
 
+    def __str__(self) -> str:
+        return f"{self.allocation_id} ({self.public_ip})" if self.allocation_id else self.public_ip
+
     def as_result(self) -> dict[str, str]:
         return {"allocationId": self.allocation_id, "publicIp": self.public_ip}
 

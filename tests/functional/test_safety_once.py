@@ -1,0 +1,123 @@
+"""Exactly once."""
+
+import os
+import signal
+import threading
+
+import pytest
+from salt.exceptions import SaltCloudSystemExit
+
+from tests.support.fleet import PROD
+from tests.support.safety import deploy_with
+from tests.support.safety import ids
+from tests.support.safety import keys
+from tests.support.safety import skip_pauses
+from tests.support.sshd import wait_until
+
+
+@pytest.mark.parametrize(
+    ("how", "times"),
+    [("drop", 1), ("drop", None), ("500", 2), ("500-after", 1), ("500-after", None), ("slow", 1)],
+)
+def test_a_launch_whose_reply_is_spoilt_makes_one_instance(fleet, monkeypatch, how, times):
+    skip_pauses(monkeypatch)
+    if how == "slow":
+        fleet.provider("prod", aws_read_timeout=3)
+    fleet.aws.fail("RunInstances", how, times=times, seconds=6)
+
+    made = fleet.client().profile("prod-web", ["web1"])
+
+    launches = fleet.aws.calls("RunInstances")
+    assert len(launches) > 1
+    assert len({call.params["ClientToken"] for call in launches}) == 1
+    assert [one.id for one in fleet.aws.instances(live=False)] == [made["web1"]["id"]]
+
+
+def test_a_launch_that_stays_in_doubt_is_reported_and_then_taken_up(fleet, monkeypatch):
+    skip_pauses(monkeypatch)
+    fleet.aws.habits.unknown_for = 1000
+    fleet.aws.fail("RunInstances", "drop")
+    with pytest.raises(SaltCloudSystemExit, match=r"NOT undone.* client token ec2xacct1-"):
+        fleet.client().profile("prod-web", ["web1"])
+    (lost,) = ids(fleet)
+
+    with pytest.raises(SaltCloudSystemExit, match="does not list it yet"):
+        fleet.client().profile("dev-web", ["web1"])
+
+    fleet.aws.clear_faults()
+    fleet.aws.after("RunInstances", lambda: setattr(fleet.aws.habits, "unknown_for", 0))
+    assert fleet.client().profile("prod-web", ["web1"])["web1"]["id"] == lost
+    assert ids(fleet) == {lost}
+
+
+def kill_at_launch(fleet, *args):
+    started = []
+    fleet.aws.after("RunInstances", lambda: os.killpg(started[0].pid, signal.SIGKILL))
+    started.append(fleet.salt.start("salt-cloud", "-y", *args))
+    assert fleet.salt.wait(started[0]).returncode == -signal.SIGKILL
+
+
+def test_a_run_killed_at_its_launch_is_finished_by_the_next_though_ec2_lags(fleet):
+    fleet.aws.habits.unknown_for = 1000
+    kill_at_launch(fleet, "-p", "prod-web", "web1")
+    assert fleet.live() == [(PROD, "web1")]
+
+    fleet.profile("prod-web", size="t3.large")
+    with pytest.raises(SaltCloudSystemExit, match="already launched this host"):
+        fleet.client().profile("prod-web", ["web1"])
+
+    fleet.profile("prod-web", size="t3.micro")
+    fleet.aws.after("RunInstances", lambda: setattr(fleet.aws.habits, "unknown_for", 0))
+    made = fleet.client().profile("prod-web", ["web1"])
+    assert [one.id for one in fleet.aws.instances(live=False)] == [made["web1"]["id"]]
+
+
+@pytest.mark.slow
+def test_two_racing_runs_make_one_instance_whose_key_is_the_accepted_one(fleet, sshd):
+    delivered = sshd.folder / "delivered"
+    deploy_with(fleet, sshd.profile(f'cat "$(dirname "$0")/minion.pub" >> {delivered}\n'))
+    launching, go_on = threading.Event(), threading.Event()
+    # EC2 hides the first run's instance from the second, as it may.
+    fleet.aws.habits.unknown_for = 1000
+    fleet.aws.after("RunInstances", lambda: (launching.set(), go_on.wait(120)))
+    log = fleet.salt.root / "second.log"
+
+    first = fleet.salt.start("salt-cloud", "-y", "-p", "prod-web", "web1")
+    assert launching.wait(120)
+    second = fleet.salt.start("salt-cloud", "-y", f"--log-file={log}", "-p", "dev-web", "web1")
+    wait_until(lambda: log.exists() and "Waiting for another" in log.read_text(), "the second run")
+    fleet.aws.habits.unknown_for = 0
+    go_on.set()
+
+    won, lost = fleet.salt.wait(first), fleet.salt.wait(second)
+    assert won.returncode == 0, won.output
+    assert "already exists" in lost.output
+    assert fleet.live() == [(PROD, "web1")]
+    assert keys(fleet)["web1"].strip() == delivered.read_text().strip()
+
+
+def test_the_wait_for_another_run_has_a_deadline(fleet):
+    fleet.salt.configure("cloud", create_lock_timeout=0.1)
+    launching, go_on = threading.Event(), threading.Event()
+    fleet.aws.after("RunInstances", lambda: (launching.set(), go_on.wait(120)))
+    first = fleet.salt.start("salt-cloud", "-y", "-p", "prod-web", "web1")
+    assert launching.wait(120)
+
+    with pytest.raises(SaltCloudSystemExit, match="raise create_lock_timeout"):
+        fleet.client().profile("prod-web", ["web1"])
+    fleet.client().profile("prod-web", ["web2"])
+    go_on.set()
+
+    assert fleet.salt.wait(first).returncode == 0
+    assert fleet.live() == [(PROD, "web1"), (PROD, "web2")]
+
+
+@pytest.mark.parametrize("zone", ["EAST-14", "WEST+12"])
+def test_a_session_that_expires_in_a_create_is_renewed_once(fleet, zone):
+    fleet.aws.after("RunInstances", fleet.aws.expire_sessions)
+
+    fleet.cloud("-p", "prod-web", "web1", env={"TZ": zone})
+
+    assumed = [call for call in fleet.aws.calls("AssumeRole") if PROD in call.params["RoleArn"]]
+    assert [call.outcome for call in assumed].count("ok") == 2
+    assert fleet.live() == [(PROD, "web1")]
