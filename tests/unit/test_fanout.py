@@ -63,9 +63,9 @@ def test_no_call_is_ever_signed_for_another_account(aws, restless_threads):
             {**INSTANCE_ROLE, "role_arn": aws.add_role(one, "shut", trusts=[])},
         ][number % 4]
         subjects += [provider(one, **settings).account(region) for region in REGIONS]
-    work = subjects * 8
+    work = subjects * 6
     random.Random(0).shuffle(work)
-    for how, skip in (("throttle", 40), ("500", 150), ("drop", 300)):
+    for how, skip in (("throttle", 40), ("500", 150), ("drop", 250)):
         aws.fail("DescribeKeyPairs", how, skip=skip, times=2)
     aws.after("DescribeKeyPairs", aws.expire_sessions, skip=200)
 

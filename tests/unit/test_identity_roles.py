@@ -155,6 +155,17 @@ class TestRenewal:
         assert lands(aws, subject).outcome == "ok"
         assert len(assumed(aws)) == 2
 
+    def test_after_a_lost_reply_and_an_expiry_only_a_read_is_sent_again(self, aws):
+        subject = as_role(aws.add_role(PROD))
+        for action in ("DescribeInstances", "RunInstances"):
+            aws.fail(action, "drop", times=1).callback = aws.expire_sessions
+
+        assert lands(aws, subject).outcome == "ok"
+        with pytest.raises(AwsError, match="RequestExpired") as caught:
+            launch(aws, subject)
+        assert caught.value.uncertain
+        assert len(aws.instances()) == 1
+
     def test_a_refusal_is_not_remembered_by_a_later_command(self, aws):
         subject = as_role(aws.add_role(PROD, trusts=[]))
         refusal(aws, subject)

@@ -4,12 +4,15 @@ import getpass
 import hashlib
 import json
 import logging
+import subprocess
+import sys
 import time
 
 import botocore.credentials
 import botocore.tokens
 import pytest
 
+from saltext_ec2xacct import identity
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import IdentityError
 from saltext_ec2xacct.fleet import fanout
@@ -336,6 +339,22 @@ def test_a_failing_process_is_explained_and_run_once_for_all_providers(aws, home
     assert runs.read_text() == "x"
     for number, failure in enumerate(failures):
         assert str(failure).startswith(f"Provider 'p{number}' ") and said in str(failure)
+
+
+def test_a_process_that_is_missing_is_named(aws, home):
+    said = refusal(aws, **home.profile(credential_process=home.folder / "absent"))
+
+    assert "credential_process did not start" in said and "absent" in said
+
+
+def test_a_process_that_hangs_is_ended_with_its_children():
+    waits = "print(_detach.run(['sh', '-c', 'sleep 600 & wait'], 0.2))"
+    command = [sys.executable, "-c", f"import _detach; {waits}"]
+
+    # The output ends only when every holder of the pipe has.
+    output = subprocess.check_output(command, cwd=identity.__path__[0], text=True, timeout=60)
+
+    assert "gave no answer in 0.2 s" in output
 
 
 def test_temporary_keys_need_their_token(aws, home):

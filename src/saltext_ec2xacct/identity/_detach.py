@@ -1,17 +1,27 @@
 """Runs a profile's credential_process with no terminal and no input, so that it cannot prompt."""
 
+import os
+import signal
 import subprocess
 import sys
 
-_DEADLINE = 60
+
+def run(command: list[str], deadline: float = 60) -> int | str:
+    """The exit status, or what went wrong."""
+    try:
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+    except OSError as error:
+        return f"credential_process did not start: {error}"
+    try:
+        return process.wait(deadline)
+    except subprocess.TimeoutExpired:
+        return f"credential_process gave no answer in {deadline} s"
+    finally:
+        if process.poll() is None:
+            # Its children too: botocore waits for as long as any of them holds the pipe.
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
 
 if __name__ == "__main__":
-    try:
-        finished = subprocess.run(
-            sys.argv[1:], stdin=subprocess.DEVNULL, start_new_session=True, timeout=_DEADLINE
-        )
-    except subprocess.TimeoutExpired:
-        sys.exit(f"credential_process gave no answer in {_DEADLINE} s")
-    except OSError as error:
-        sys.exit(f"credential_process did not start: {error}")
-    sys.exit(finished.returncode)
+    sys.exit(run(sys.argv[1:]))

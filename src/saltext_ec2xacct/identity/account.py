@@ -25,6 +25,9 @@ from saltext_ec2xacct.identity.transport import Keys
 
 log = logging.getLogger(__name__)
 
+#: Operations that may be sent again even though an earlier attempt may have been carried out.
+_HARMLESS = ("AssumeRole", "Describe", "Get", "List")
+
 
 @dataclass(frozen=True)
 class Account:
@@ -136,7 +139,8 @@ class Account:
             if not depth and self.identity.source.key_id:
                 raise
             self._session(depth).discard(first)
-            if error.uncertain or (second := obtain()).keys == first.keys:
+            repeatable = not error.uncertain or operation.startswith(_HARMLESS)
+            if not repeatable or (second := obtain()).keys == first.keys:
                 raise
         return attempt(second)
 
