@@ -375,6 +375,19 @@ def test_an_adopted_instance_is_tagged_and_given_volumes_without_a_launch(fleet,
     assert not fleet.aws.calls("RunInstances")
 
 
+def test_adoption_sets_only_what_an_interface_states(fleet, ec2):
+    instance_id = fleet.aws.add_instance(PROD, None)
+
+    launch(
+        fleet,
+        instance_id=instance_id,
+        network_interfaces=[{"DeviceIndex": 0, "SourceDestCheck": False}],
+    )
+
+    (change,) = fleet.aws.calls("ModifyNetworkInterfaceAttribute")
+    assert change.params["SourceDestCheck.Value"] == "false"
+
+
 def test_an_instance_of_another_account_is_not_adopted(fleet, ec2):
     instance_id = fleet.aws.add_instance(DEV, None)
 

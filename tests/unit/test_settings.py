@@ -103,6 +103,17 @@ def test_an_empty_value_is_unset(empty):
     assert parse(yaml.safe_dump(dict.fromkeys(optional, empty)))[0] == parse("")[0]
 
 
+def test_waits_take_quoted_numbers():
+    parsed, _ = parse(
+        "{wait_for_ip_timeout: '90', wait_for_ip_interval: '2', wait_for_ip_interval_multiplier: 3,"
+        " wait_for_spot_interval: 0, wait_for_spot_max_failures: '4'}"
+    )
+
+    assert parsed.address_pace.timeout == 90
+    assert [parsed.address_pace.pause(attempt) for attempt in range(3)] == [2, 6, 18]
+    assert (parsed.spot_pace.pause(0), parsed.spot_pace.max_failures) == (0.5, 4)
+
+
 def test_false_turns_off_what_a_provider_set():
     inherited = ("keyname", "iam_profile", "securitygroup", "securitygroupid", "volumes")
 

@@ -47,6 +47,8 @@ class Interface:
     domain: str
     delete_on_termination: bool | None
     source_dest_check: bool | None
+    #: Whether it comes with an adopted instance, and so is not ours to have deleted.
+    adopted: bool = False
 
     @property
     def supplied_id(self) -> str | None:
@@ -215,7 +217,7 @@ def adjust(account: Account, interfaces: list[Interface], instance: Instance) ->
         if item is None:
             raise ConfigError(f"{interface.where}: {instance.id} has no interface at that index.")
         delete = interface.delete_on_termination
-        if delete is None and interface.made_beforehand:
+        if delete is None and interface.made_beforehand and not interface.adopted:
             delete = True
         changes: list[query.Params] = []
         if delete is not None and not interface.made_by_launch:

@@ -157,7 +157,10 @@ def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
         address_pace=settings.pace("wait_for_ip"),
         spot_pace=settings.pace("wait_for_spot", spot_failures),
     )
-    if not spec.adopt:
+    if spec.adopt:
+        for interface in spec.interfaces:
+            interface.adopted = True
+    else:
         _check_launch(spec)
         _check_devices(spec)
     return spec
