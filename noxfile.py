@@ -16,8 +16,9 @@ SALTS = ("3006", "3007", "3008")
 STOCK = "salt==3007.*"
 
 
-def install(session, *requirements):
-    session.install("--compile-bytecode", *requirements)
+def install_from(session, url, salt):
+    fresh = ("--compile-bytecode", "--reinstall-package=saltext-ec2xacct")
+    session.install(*fresh, salt, f"saltext-ec2xacct[tests] @ {url}")
 
 
 def on_loopback(session, *arguments):
@@ -38,20 +39,21 @@ def wheel(session):
     folder = pathlib.Path(scratch().name)
     if not list(folder.glob("*.whl")):
         session.run("uv", "build", "--quiet", "--out-dir", folder, external=True)
-    return next(folder.glob("*.whl"))
+    return next(folder.glob("*.whl")).as_uri()
 
 
 @nox.session
 def quick(session):
     """The tests that run once, less the slow ones."""
-    install(session, STOCK, "--editable", ".[tests]")
+    session.install("--compile-bytecode", STOCK, "--editable", ".[tests]")
+    session.run("python", "-m", "compileall", "-q", "src")
     pytest(session, "tests/unit", "-m", "not slow")
 
 
 @nox.session
 def unit(session):
     """The tests that do not depend on Salt's version."""
-    install(session, STOCK, "--editable", ".[tests]")
+    install_from(session, wheel(session), STOCK)
     pytest(session, "tests/unit")
 
 
@@ -59,15 +61,10 @@ def unit(session):
 @nox.parametrize("version", SALTS, ids=SALTS)
 def salt(session, version):
     """The Salt-facing tests on a built wheel, and the life cycle on the last commit from git."""
-
-    def install_from(source):
-        requirement = f"saltext-ec2xacct[tests] @ {source}"
-        install(session, f"salt=={version}.*", "--reinstall-package=saltext-ec2xacct", requirement)
-
     if (ROOT / ".git").exists() and not session.posargs:
-        install_from(f"git+{ROOT.as_uri()}")
+        install_from(session, f"git+{ROOT.as_uri()}", f"salt=={version}.*")
         pytest(session, "tests/functional", "-m", "acceptance")
-    install_from(wheel(session).as_uri())
+    install_from(session, wheel(session), f"salt=={version}.*")
     pytest(session, "tests/integration", "tests/functional")
 
 
@@ -90,5 +87,5 @@ def docs(session):
 @nox.session
 def benchmark(session):
     """Times us beside the stock driver."""
-    install(session, STOCK, "--editable", ".[tests]")
+    install_from(session, wheel(session), STOCK)
     on_loopback(session, "-m", "benchmarks", *session.posargs)

@@ -10,6 +10,7 @@ from typing import Any
 from saltext_ec2xacct import values
 from saltext_ec2xacct.bridge import cache
 from saltext_ec2xacct.bridge import exit_status
+from saltext_ec2xacct.bridge import forking
 from saltext_ec2xacct.bridge.context import DRIVER
 from saltext_ec2xacct.bridge.context import Context
 from saltext_ec2xacct.ec2 import instances
@@ -62,6 +63,7 @@ def hand_over(context: Context, query: str, listings: Listings) -> dict[str, Any
             pairs = [(key, _shaped(context, query, instance)) for key, instance in listed.items()]
             packed = zlib.compress(json.dumps(pairs, default=str).encode(), 1)
             providers[alias] = {"driver": DRIVER, _PREPARED: packed}
+    forking.prepare(context)
     return providers
 
 
