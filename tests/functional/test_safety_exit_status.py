@@ -62,6 +62,13 @@ def test_exit_status(fleet, command, exits, said):
     assert fleet.live() == [(PROD, "web1")]
 
 
+def test_a_destroy_whose_map_does_not_render_exits_1(fleet):
+    result = fleet.salt.cloud("-d", "-m", fleet.map("prod-web: [web1"))
+
+    assert "render error" in result.output
+    assert result.returncode == 1
+
+
 def test_an_interrupted_destroy_exits_1(fleet):
     fleet.aws.add_instance(PROD, "web1")
     fleet.aws.after("DescribeInstanceAttribute", lambda: os.killpg(process.pid, signal.SIGINT))

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import uuid
 from types import FrameType
+from typing import Any
 
 from saltext_ec2xacct.bridge.context import Context
 
@@ -17,16 +18,14 @@ _FLAG = "ec2xacct_failure_flag"
 
 
 def watch(context: Context) -> None:
-    if context.stack.in_cli and _FLAG not in context.opts:
+    if context.stack.in_cli and "cli.run" in context.stack and _FLAG not in context.opts:
         flag = pathlib.Path(tempfile.gettempdir(), f"ec2xacct-failed-{uuid.uuid4().hex}")
         context.opts[_FLAG] = str(flag)
         # A negative priority runs after the workers are joined, and only in this process.
-        multiprocessing.util.Finalize(None, _exit_if_flagged, (flag,), exitpriority=-1000)
+        subject = (flag, context.stack.local("cli.run", "self").options, context.stack.mapper)
+        multiprocessing.util.Finalize(None, _exit_if_failed, subject, exitpriority=-1000)
         for number in (signal.SIGINT, signal.SIGTERM):
             _flag_on_signal(number, flag)
-        # Core gives up on this before it calls any driver.
-        if context.opts.get("profile") not in (None, *context.opts.get("profiles", ())):
-            flag.touch()
 
 
 def _flag_on_signal(number: int, flag: pathlib.Path) -> None:
@@ -54,10 +53,19 @@ def fail(context: Context) -> None:
         pathlib.Path(context.opts[_FLAG]).touch()
 
 
-def _exit_if_flagged(flag: pathlib.Path) -> None:
-    if flag.exists():
-        flag.unlink()
+def _exit_if_failed(flag: pathlib.Path, options: Any, mapper: Any) -> None:
+    if flag.exists() or (mapper and _core_gave_up(options, mapper)):
+        flag.unlink(missing_ok=True)
         exit_now()
+
+
+def _core_gave_up(options: Any, mapper: Any) -> bool:
+    """On a profile that is not defined or a map that does not render, without calling a driver."""
+    profiles = mapper.opts["profiles"].keys()
+    if options.map:
+        rendered = getattr(mapper, "rendered_map", None)
+        return not rendered or bool(rendered.keys() - profiles)
+    return bool(options.profile) and options.profile not in profiles
 
 
 def exit_now() -> None:

@@ -129,8 +129,6 @@ def _for_map(context: Context) -> Listings:
     }
     if hard and not whole:
         raise ConfigError("The map is empty, or could not be rendered. --hard will not act on it.")
-    if mapper.rendered_map.keys() - context.opts["profiles"].keys():
-        exit_status.fail(context)
     mapped = _map_hosts(context, mapper.rendered_map)
     strays = hard_maps.strays(context, vetting.regions_of(mapped), protected) if hard else {}
     taken = vetting.vet(context, mapped, skip_existing=True)
@@ -199,11 +197,9 @@ def _for_mapped(context: Context, query: str, rendered: Mapping[str, Any]) -> Li
     regions = vetting.regions_of(mapped)
     querying = "delete_map" not in stack and "get_vmnames_by_action" not in stack
     names = [host.name for host in mapped]
-    if rendered.keys() - context.opts["profiles"].keys():
-        if not querying:
-            raise _undefined_profiles(context, rendered)
-        exit_status.fail(context)
     if not querying:
+        if rendered.keys() - context.opts["profiles"].keys():
+            raise _undefined_profiles(context, rendered)
         survey = context.find(names, also=regions)
         vetting.require_listed(survey, regions.keys(), "done")
         return _aim(context, survey, mapped, context.opts.get("action") or "destroy")

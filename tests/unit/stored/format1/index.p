@@ -1,0 +1,1 @@
+Å§web1Ñ¢id§web1ßprofile®prod-web¶driver£ec2®provider£ec2
