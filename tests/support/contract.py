@@ -1,5 +1,7 @@
 """The names that the stock driver offers, which this one must keep."""
 
+# ruff: noqa: SIM905
+
 #: Salt itself calls these.
 CALLED_BY_CORE = """
     get_configured_provider optimize_providers avail_locations avail_images avail_sizes
@@ -69,8 +71,8 @@ EVENTS = {
     "NAME/ssh_ready_reactor": ("ssh is available", "ip_address"),
     "NAME/attaching_volumes": ("attaching volumes", "volumes"),
     "NAME/deploying": ("executing deploy script", "kwargs"),
-    "NAME/deploy_script": ("NAME has been deployed at 127.0.0.1", "name host"),
-    "NAME/deploy_windows": ("NAME has been deployed at 127.0.0.1", "name"),
+    "NAME/deploy_script": ("NAME has been deployed at ADDRESS", "name host"),
+    "NAME/deploy_windows": ("NAME has been deployed at ADDRESS", "name"),
     "NAME/created": ("created instance", "name profile provider instance_id"),
     "block_volume_ID/tagging": ("setting tags", "tags"),
     "NAME/stopping": ("stopping instance", "name instance_id"),

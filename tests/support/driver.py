@@ -15,11 +15,15 @@ def _loaded(fleet, _configuration):
     return salt.cloud.Cloud(fleet.client().opts)
 
 
+def cloud(fleet):
+    """Salt's Cloud for the configuration as it now is."""
+    written = sorted(path for path in fleet.salt.config_dir.rglob("*") if path.is_file())
+    return _loaded(fleet, tuple(path.read_bytes() for path in written))
+
+
 def function(fleet, fun, provider="prod", /, **kwargs):
     """As ``salt-cloud -f``."""
-    written = sorted(path for path in fleet.salt.config_dir.rglob("*") if path.is_file())
-    cloud = _loaded(fleet, tuple(path.read_bytes() for path in written))
-    return cloud.do_function(provider, fun, kwargs)[provider]["ec2"]
+    return cloud(fleet).do_function(provider, fun, kwargs)[provider]["ec2"]
 
 
 def action(fleet, fun, name="web1", /, **kwargs):

@@ -13,6 +13,7 @@ from saltext_ec2xacct.sandbox.ec2 import listing
 from saltext_ec2xacct.sandbox.ec2 import monitoring
 from saltext_ec2xacct.sandbox.ec2 import network
 from saltext_ec2xacct.sandbox.ec2 import paging
+from saltext_ec2xacct.sandbox.ec2 import spot_requests
 from saltext_ec2xacct.sandbox.ec2 import tags
 from saltext_ec2xacct.sandbox.ec2 import volumes
 from saltext_ec2xacct.sandbox.ec2.job import Job
@@ -52,6 +53,7 @@ _HANDLERS: dict[str, Callable[[Job], bytes]] = {
     "MonitorInstances": monitoring.switch,
     "RegisterImage": images.register,
     "ReleaseAddress": network.release,
+    "RequestSpotInstances": spot_requests.request,
     "RunInstances": launch.run,
     "StartInstances": life_cycle.start_or_stop,
     "StopInstances": life_cycle.start_or_stop,
