@@ -93,6 +93,8 @@ class AwsSandbox:
         return {
             "AWS_ENDPOINT_URL": self.url,
             "AWS_EC2_METADATA_SERVICE_ENDPOINT": self.url,
+            # botocore's one second is too little for a busy machine.
+            "AWS_METADATA_SERVICE_TIMEOUT": "10",
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             "BOTO_CONFIG": os.devnull,
