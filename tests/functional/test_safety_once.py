@@ -1,5 +1,6 @@
 """Exactly once."""
 
+import concurrent.futures
 import os
 import signal
 import threading
@@ -7,12 +8,10 @@ import threading
 import pytest
 from salt.exceptions import SaltCloudSystemExit
 
+from tests.support.fleet import ACCOUNTS
 from tests.support.fleet import PROD
-from tests.support.safety import deploy_with
 from tests.support.safety import ids
-from tests.support.safety import keys
 from tests.support.safety import skip_pauses
-from tests.support.sshd import wait_until
 
 
 @pytest.mark.parametrize(
@@ -72,28 +71,19 @@ def test_a_run_killed_at_its_launch_is_finished_by_the_next_though_ec2_lags(flee
     assert [one.id for one in fleet.aws.instances(live=False)] == [made["web1"]["id"]]
 
 
-@pytest.mark.slow
-def test_two_racing_runs_make_one_instance_whose_key_is_the_accepted_one(fleet, sshd):
-    delivered = sshd.folder / "delivered"
-    deploy_with(fleet, sshd.profile(f'cat "$(dirname "$0")/minion.pub" >> {delivered}\n'))
-    launching, go_on = threading.Event(), threading.Event()
-    # EC2 hides the first run's instance from the second, as it may.
-    fleet.aws.habits.unknown_for = 1000
-    fleet.aws.after("RunInstances", lambda: (launching.set(), go_on.wait(120)))
-    log = fleet.salt.root / "second.log"
+def test_two_threads_of_one_process_make_one_instance(fleet):
+    """The reactor runs its runners on threads."""
+    fleet.aws.habits.latency = 0.1
+    host = {"image": fleet.aws.image, "size": "t3.micro", "deploy": False}
+    clients = {alias: fleet.client() for alias in ("dev", "prod")}
 
-    first = fleet.salt.start("salt-cloud", "-y", "-p", "prod-web", "web1")
-    assert launching.wait(120)
-    second = fleet.salt.start("salt-cloud", "-y", f"--log-file={log}", "-p", "dev-web", "web1")
-    wait_until(lambda: log.exists() and "Waiting for another" in log.read_text(), "the second run")
-    fleet.aws.habits.unknown_for = 0
-    go_on.set()
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        runs = {pool.submit(clients[one].create, one, ["web1"], **host): one for one in clients}
 
-    won, lost = fleet.salt.wait(first), fleet.salt.wait(second)
-    assert won.returncode == 0, won.output
-    assert "already exists" in lost.output
-    assert fleet.live() == [(PROD, "web1")]
-    assert keys(fleet)["web1"].strip() == delivered.read_text().strip()
+    (loser,) = (run for run in runs if run.exception())
+    (winner,) = (runs[run] for run in runs if run is not loser)
+    assert "already exists" in str(loser.exception())
+    assert fleet.live() == [(ACCOUNTS[winner], "web1")]
 
 
 def test_the_wait_for_another_run_has_a_deadline(fleet):

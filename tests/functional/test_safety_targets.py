@@ -5,6 +5,8 @@ import shlex
 import time
 
 import pytest
+import salt.cloud
+import salt.utils.context
 from salt.exceptions import SaltCloudSystemExit
 
 from tests.support.fleet import DEV
@@ -165,6 +167,23 @@ def test_a_name_that_is_live_in_another_account_is_taken_unless_told_otherwise(f
     attempt()
     attempt()
     assert fleet.live() == [(DEV, "web1"), (PROD, "web1")]
+
+
+def test_a_caller_that_skips_the_planning_is_checked_all_the_same(fleet):
+    fleet.aws.add_instance(DEV, "web1")
+    fleet.aws.add_instance(STAGE, "web1")
+    core = salt.cloud.Cloud({**fleet.client().opts, "parallel": False})
+
+    with pytest.raises(SaltCloudSystemExit, match="already exists"):
+        core.create({**core.opts["profiles"]["prod-web"], "name": "web1", "driver": "ec2"})
+    destroy = core.clouds["ec2.destroy"]
+    with (
+        salt.utils.context.func_globals_inject(destroy, __active_provider_name__="dev:ec2"),
+        pytest.raises(SaltCloudSystemExit, match="2 live instances"),
+    ):
+        destroy("web1")
+
+    assert fleet.writes() == []
 
 
 def test_moving_the_region_does_not_hide_a_namesake_in_the_usual_one(fleet):

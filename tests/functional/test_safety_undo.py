@@ -239,6 +239,18 @@ def test_destroy_releases_only_the_elastic_ips_that_we_allocated(fleet, addresse
     assert resources(fleet.aws, PROD) == {supplied}
 
 
+def test_elastic_ips_that_cannot_be_read_stop_only_a_destroy_that_is_to_release(fleet, addresses):
+    fleet.aws.fail("DescribeAddresses")
+    fleet.profile("prod-web", release_eips_on_destroy=True)
+    with pytest.raises(SaltCloudSystemExit, match="ec2:DescribeAddresses"):
+        fleet.client().destroy(["web1"])
+    assert fleet.live() == [(PROD, "web1")]
+
+    fleet.profile("prod-web", release_eips_on_destroy=False)
+    remaining = fleet.client().destroy(["web1"])["prod"]["ec2"]["web1"]["remaining_eips"]
+    assert len({address["publicIp"] for address in remaining}) == 2
+
+
 def test_an_elastic_ip_of_ours_that_the_user_gave_to_another_host_is_the_users(fleet, addresses):
     ours, _ = addresses
     destroyed(fleet, "web1")

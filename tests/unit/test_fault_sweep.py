@@ -5,6 +5,7 @@ The seed chooses how long each fault lasts. SWEEP_SEED picks another, and ``all`
 
 import collections
 import itertools
+import logging
 import multiprocessing
 import os
 import random
@@ -123,6 +124,7 @@ class Sweep:
 @pytest.fixture
 def sweep(fleet, monkeypatch, caplog):
     skip_pauses(monkeypatch)
+    caplog.set_level(logging.WARNING)
     return Sweep(fleet, caplog)
 
 

@@ -36,7 +36,7 @@ def destroy(call: Call) -> dict[str, Any]:
     release = ownership.host.settings().get("release_eips_on_destroy", values.boolean, False)
     stated = context.provider.settings.get("rename_on_destroy")
     rename = values.is_unset(stated) or values.boolean(stated, "rename_on_destroy")
-    elastic = addresses.on_instance(account, instance) if instance.live else []
+    elastic = addresses.on_instance(account, instance, release) if instance.live else []
     protected = instance.live and _is_protected(call)
     call.fire("destroying")
     if protected:

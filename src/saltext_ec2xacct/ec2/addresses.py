@@ -68,7 +68,8 @@ def allocate(account: Account, domain: str, mark: str, tags: dict[str, str]) -> 
     return query.text(root, "allocationId")
 
 
-def on_instance(account: Account, instance: Instance) -> list[Address]:
+def on_instance(account: Account, instance: Instance, to_release: bool) -> list[Address]:
+    """If they are only to be named, their public addresses will do."""
     elastic = {
         query.text(association, "publicIp")
         for association in instance.item.iter("association")
@@ -79,7 +80,7 @@ def on_instance(account: Account, instance: Instance) -> list[Address]:
     try:
         found = _describe(account, Filters=[query.exactly("public-ip", *sorted(elastic))])
     except AwsError as error:
-        if not error.denied:
+        if to_release or not error.denied:
             raise
         log.warning("The elastic IPs of %s cannot be told apart: %s", instance.id, error)
         return [Address("", public_ip) for public_ip in sorted(elastic)]
