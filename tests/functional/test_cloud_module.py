@@ -1,5 +1,7 @@
 """Salt's ``cloud`` execution module and states, through the real salt-call."""
 
+import json
+
 import pytest
 
 from tests.support import driver
@@ -21,7 +23,8 @@ def module(function, **arguments):
 
 def apply(fleet, steps):
     """One salt-call runs them all in order, since it takes seconds to start."""
-    fleet.salt.write("../states/steps.sls", steps)
+    # JSON has no aliases, which Salt 3008 would give one place in the order.
+    fleet.salt.write("../states/steps.sls", json.dumps(steps, indent=1))
     result = fleet.salt.call("state.apply", "steps")
     assert isinstance(result.json["local"], dict), result.output
     return {key.split("_|-")[1]: outcome for key, outcome in result.json["local"].items()}

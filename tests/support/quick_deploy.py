@@ -9,9 +9,12 @@ import socket
 def pretended(folder):
     """Gives a profile's settings, and the PATH that the deploy must run with."""
     folder.mkdir()
-    for name in ("ssh", "scp", "sftp", "deploy.sh", "key.pem"):
-        (folder / name).write_text("#!/bin/sh\n")
-        (folder / name).chmod(0o600 if name == "key.pem" else 0o700)
+    for name in ("ssh", "scp", "sftp"):
+        # Salt loses the exit status if it sees the terminal close first, so a child holds it open.
+        (folder / name).write_text("#!/bin/sh\ntrap '' HUP\nsleep 2 &\n")
+        (folder / name).chmod(0o700)
+    (folder / "deploy.sh").write_text("#!/bin/sh\n")
+    (folder / "key.pem").touch(0o600)
     with socket.create_server(("127.0.0.1", 0)) as server:
         settings = {
             "deploy": True,

@@ -1,4 +1,4 @@
-"""The stock driver's 24 known defects, in their usual order, each with the right behaviour."""
+"""The stock driver's known defects, each as a test of the right behaviour."""
 
 import copy
 import logging
