@@ -4,7 +4,9 @@ Ours must give every key that stock gives, with its type and value, and the same
 same order. ``INTENDED`` holds the exceptions, each with the words that explain it in the manual.
 """
 
+import concurrent.futures
 import datetime
+import multiprocessing
 import pathlib
 import re
 import subprocess
@@ -233,9 +235,15 @@ def differences(theirs, ours, path):
 
 
 def test_we_give_what_stock_gives_but_for_what_the_manual_lists(tmp_path):
-    with quick_deploy.pretended(tmp_path / "deploy") as (deploy, path):
-        theirs = record(tmp_path / "run-00000001", stock.environment() | {"PATH": path}, deploy)
-        ours = record(tmp_path / "run-00000002", {"PATH": path}, deploy)
+    # Side by side, since each spends much of its time asleep. A process has room for one sandbox.
+    with (
+        quick_deploy.pretended(tmp_path / "deploy") as (deploy, path),
+        concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+    ):
+        env = {"PATH": path}
+        running = pool.submit(record, tmp_path / "run-00000001", stock.environment() | env, deploy)
+        ours = record(tmp_path / "run-00000002", env, deploy)
+        theirs = running.result()
 
     found = [one for step in theirs for one in differences(theirs[step], ours[step], step)]
 
