@@ -110,7 +110,9 @@ class Context:
 
     @property
     def concurrency(self) -> int:
-        stated = self.opts.get("ec2_concurrency") or fanout.DEFAULT_CONCURRENCY
+        stated = self.opts.get("ec2_concurrency")
+        if values.is_unset(stated):
+            return fanout.DEFAULT_CONCURRENCY
         return values.integer(stated, "Cloud option ec2_concurrency", 1, 256)
 
     def usual_regions(self) -> dict[str, list[str]]:
