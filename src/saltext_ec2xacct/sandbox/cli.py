@@ -3,6 +3,7 @@
 import collections
 import os
 import pathlib
+import re
 import shlex
 import subprocess
 import sys
@@ -22,6 +23,10 @@ The accounts start empty and last for this run. Nothing is deployed. A line may 
 The first line that fails ends the run, and gives the exit status."""
 
 _PROGRAMS = ("salt-cloud", "salt-run")
+#: These act on the machine itself: its keyring, its deploy scripts, or a host that exists.
+_REFUSED = ("--set-password", "--update-bootstrap", "--bootstrap")
+#: Short options that take no value, which optparse lets others follow, as in ``-yc DIR``.
+_SWITCHES = "-[dkyFHPQS]*"
 _EXAMPLE = pathlib.Path(__file__).with_name("example")
 _DEMO = (
     "salt-cloud -y -m web.map",
@@ -42,6 +47,9 @@ def main() -> int:
     if len(folders) > 1 or not all(line and line[0] in _PROGRAMS for line in lines):
         print(_USAGE, file=sys.stderr)
         return 2
+    if refused := [word for line in lines for word in line if _is_refused(word)]:
+        print(f"Error: {refused[0]} would act outside the sandbox. Leave it out.", file=sys.stderr)
+        return 2
     source = folders.pop() if folders else os.environ.get("SALT_CONFIG_DIR", "/etc/salt")
     return _run(pathlib.Path(source).absolute(), lines, pathlib.Path.cwd())
 
@@ -56,13 +64,22 @@ def _split(arguments: list[str]) -> tuple[set[str], list[list[str]]]:
         if argument == "--then":
             lines.append([])
         # optparse takes any prefix of a long option, and a short one joined to its value.
-        elif argument == "-c" or (len(option) > 5 and "--config-dir".startswith(option)):
+        elif len(option) > 4 and "--config-dir".startswith(option):
             folders.add(value if equals else next(remaining, ""))
-        elif argument.startswith("-c"):
-            folders.add(argument[2:])
+        elif short := re.fullmatch(f"({_SWITCHES})c(.*)", argument):
+            folders.add(short[2] or next(remaining, ""))
+            if short[1] != "-":
+                lines[-1].append(short[1])
         else:
             lines[-1].append(argument)
     return folders, lines
+
+
+def _is_refused(argument: str) -> bool:
+    option = argument.partition("=")[0]
+    if option.startswith("--"):
+        return option != "--" and any(one.startswith(option) for one in _REFUSED)
+    return re.match(f"{_SWITCHES}[bu]", argument) is not None
 
 
 def _run(
@@ -88,7 +105,7 @@ def _run(
                     (subprocess.DEVNULL, " >/dev/null") if number < silent else (None, "")
                 )
                 print(f"\n$ {shlex.join(line)}{shown}", file=sys.stderr, flush=True)
-                # Salt takes the last -c, so ours wins over one hidden in a cluster such as -yc.
+                # Salt takes the last -c, so ours wins over any that _split did not see.
                 command = [*scratch.command(*line), "-c", str(scratch.config_dir)]
                 status = subprocess.call(command, env=environment, cwd=folder, stdout=stdout)
                 if status:

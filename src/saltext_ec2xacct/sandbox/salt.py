@@ -65,6 +65,7 @@ class SaltSandbox:
         self._short = short = pathlib.Path(tempfile.mkdtemp(prefix="salt-"), "root")
         short.symlink_to(self.root)
         self._bus = EventBus(short / "run")
+        self._saltfile = self.write("Saltfile", "")
         common = {"root_dir": str(short), "user": getpass.getuser()}
         master = {"pki_dir": str(short / "pki"), "sock_dir": str(short / "run")}
         daemon = {
@@ -122,6 +123,8 @@ class SaltSandbox:
         kept = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "SALT_", "EC2_"))}
         # The cloud module and states look for the cloud file here.
         ours = {"SALT_CLOUD_CONFIG": str(self.config_dir / "cloud")}
+        # Or Salt takes options, such as a real log file, from ./Saltfile or ~/.salt/Saltfile.
+        ours["SALT_SALTFILE"] = str(self._saltfile)
         return kept | ours | self.aws.environment() | guard.environment()
 
     def command(self, program: str, *args: object) -> list[str]:
