@@ -154,6 +154,7 @@ class TestCredentials:
             ({"id": "a"}, "part of a key pair"),
             ({"id": "a", "key": "b", "role_arn": ""}, "role_arn is empty"),
             ({"id": "a", "key": "b", "rolearn": "x"}, "Write role_arn"),
+            ({"id": "a", "key": "b", "allowed_account_id": PROD}, "Write allowed_account_ids"),
             ({"id": "a", "key": "b", "external_id": "xx"}, "no role_arn"),
         ],
     )
@@ -221,6 +222,7 @@ class TestQuery:
             ({"external_id": "wrong"}, "prod", "Provider 'prod' cannot assume"),
             ({"forbidden_account_ids": [PROD]}, "prod", f"reaches account {PROD}"),
             ({"role_arn": None, "external_id": None, "role-arn": "x"}, "prod", "Write role_arn"),
+            ({"id": None, "key": None, "aws-profile": "ops"}, "prod", "Write aws_profile"),
         ],
     )
     def test_nothing_is_sent_without_the_account(

@@ -90,6 +90,12 @@ def test_a_source_without_a_role_keeps_its_keys(aws_sandbox, minion):
     assert aws_sandbox.calls("AssumeRole") == []
 
 
+def test_a_formulas_own_s3_pillar_is_not_taken_for_a_slip(aws_sandbox, minion):
+    user = aws_sandbox.add_user(FILES)
+    section = {"keyid": user.id, "key": user.key, "allowed_accounts": [OTHER]}
+    assert fetch(minion(pillar={"s3": section | {"location": "us-east-1"}})) == "hello"
+
+
 def test_a_source_takes_the_role_from_configuration(aws_sandbox, minion, role):
     assert fetch(minion(dotted(role))) == "hello"
     assert accounts(aws_sandbox) == {FILES}
@@ -115,6 +121,10 @@ def test_a_source_can_start_from_a_profile(aws_sandbox, minion, salt_sandbox, mo
         ({"external_id": "wrong"}, "Provider 's3' cannot assume"),
         ({"allowed_account_ids": OTHER}, f"reaches account {FILES}"),
         ({"role_arn": None, "external_id": None, "rolearn": "x"}, "Write role_arn"),
+        ({"role_arn": None, "external_id": None, "aws-profile": "x"}, "Write aws_profile"),
+        ({"role_arn": None, "external_id": None, "aws_profile": ""}, "aws_profile is empty"),
+        ({"allowed_account_id": OTHER}, "Write allowed_account_ids"),
+        ({"allowed_account_ids": []}, "allowed_account_ids is empty"),
     ],
 )
 def test_a_source_is_never_read_as_someone_else(aws_sandbox, minion, role, changes, message):

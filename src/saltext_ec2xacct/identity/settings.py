@@ -125,13 +125,7 @@ def as_url(endpoint: str) -> str:
 
 def parse(provider: Mapping[str, Any], where: str) -> Identity:
     """``where`` names the provider in errors."""
-    reject_misspelt_role(provider, where)
-    for key in provider:
-        if meant := _slip_for(str(key)):
-            raise ConfigError(
-                f"{where}: {key!r} is not a setting, and ignoring it could reach the wrong "
-                f"account. Write {meant}."
-            )
+    reject_misspelt(provider, where)
     settings = values.without_unset(provider)
     # Usually a template variable that was not set, and going on could use the wrong account.
     if provider.get("role_arn") is not None and not values.listed(provider["role_arn"]):
@@ -151,6 +145,18 @@ def parse(provider: Mapping[str, Any], where: str) -> Identity:
         sts_region=_sts_region(settings, where),
         connection=_connection(settings, where),
     )
+
+
+def reject_misspelt(settings: Mapping[Any, Any], where: str, *, guards: bool = True) -> None:
+    """Refuses a slip for any key whose absence would change the account."""
+    reject_misspelt_role(settings, where)
+    for key in settings:
+        meant = _slip_for(str(key))
+        if meant and (guards or meant not in GUARD_KEYS):
+            raise ConfigError(
+                f"{where}: {key!r} is not a setting, and ignoring it could reach the wrong "
+                f"account. Write {meant}."
+            )
 
 
 def reject_misspelt_role(settings: Mapping[Any, Any], where: str) -> None:

@@ -42,7 +42,7 @@ def resolve(
     if not values.mapping(provider, where) and role_arn is None:
         # Usually a look-up that missed, and the default chain would be some other account.
         raise ConfigError(f"{where}: the settings are empty. Pass those of a cloud provider.")
-    settings.reject_misspelt_role(provider, where)
+    settings.reject_misspelt(provider, where)
     if role_arn is None and _is_plain(provider):
         return _from_salt(provider)
     return _from_account(provider, role_arn, location, alias)

@@ -50,5 +50,5 @@ def _borrowing(own: Mapping[str, Any], ec2: Mapping[str, Any], alias: str) -> Ma
     }
     # One role's external id or account list says nothing of another role.
     lent = settings.SOURCE_KEYS if "role_arn" in stated else settings.IDENTITY_KEYS
-    settings.reject_misspelt_role(ec2, f"Provider '{alias}'")
+    settings.reject_misspelt(ec2, f"Provider '{alias}'")
     return {key: ec2.get(key) for key in (*lent, *_STS_KEYS, "enabled")} | stated

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from saltext_ec2xacct import values
+from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.identity import settings
 from saltext_ec2xacct.override import callers
 
@@ -55,10 +56,16 @@ def _prefixed(source: Any) -> dict[str, Any]:
 
 
 def _has_options(configured: Mapping[str, Any]) -> bool:
-    settings.reject_misspelt_role(configured, "The s3 settings")
+    found = any(not values.is_unset(configured.get(key)) for key in _OPTIONS)
+    # A pillar named s3 may be some formula's, with account lists of its own.
+    settings.reject_misspelt(configured, "The s3 settings", guards=found)
+    for key in ("aws_profile", "allowed_account_ids"):
+        # Usually a template variable that was not set.
+        if configured.get(key) in ("", []):
+            raise ConfigError(f"s3.{key} is empty. Fill it in or remove it.")
     if configured.get("role_arn") in ("", []):
         _warn_once("s3.role_arn is empty, so S3 is called without a role. Fill it in or remove it.")
-    return any(not values.is_unset(configured.get(key)) for key in _OPTIONS)
+    return found
 
 
 def _key_id(value: Any) -> str:
