@@ -274,3 +274,19 @@ def test_bad_arguments(fleet, arguments, said):
 
     assert report["retcode"] == 1
     assert said in report["error"]
+
+
+@pytest.mark.parametrize(
+    ("document", "too_large"),
+    [("master", ["master"]), ("cloudformation", ["trust"]), ("role", [])],
+)
+def test_a_document_that_iam_would_refuse_for_its_size_is_flagged(fleet, document, too_large):
+    for number in range(100):
+        hub = f"arn:aws:iam::{DEV}:role/salt-hub-of-the-business-unit-numbered-{number}"
+        chain = [hub, f"arn:aws:iam::{PROD}:role/salt"]
+        fleet.providers[f"unit{number}"] = {"driver": "ec2", "role_arn": chain}
+    fleet.salt.providers(fleet.providers)
+
+    warnings = run(fleet.salt, document=document)["warnings"]
+
+    assert [said.split()[1] for said in warnings if "IAM allows" in said] == too_large

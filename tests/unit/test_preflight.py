@@ -250,3 +250,12 @@ def test_a_map_that_cannot_be_checked_fails(fleet, content, words):
     assert report["retcode"] == 1
     assert words in (report.get("error") or said(report))
     assert not fleet.accounts_called()
+
+
+def test_a_maps_hosts_under_a_disabled_provider_do_not_pass_in_silence(fleet):
+    fleet.provider("prod", enabled=False)
+
+    report = run(fleet.salt, map=str(fleet.map({"dev-web": ["a"], "prod-web": ["b"]})))
+
+    assert (report["retcode"], verdicts(report)) == (0, [(None, "configuration", "warn")])
+    assert "Provider 'prod' has enabled: False" in said(report)

@@ -80,10 +80,29 @@ def with_account_ids(value: Any, where: str) -> list[str]:
     return some(value, where)
 
 
+def names(value: Any) -> list[str]:
+    """A name may hold a comma, so such text is sought both whole and as a list."""
+    found = [values.text(name, "name") for name in values.listed(value)]
+    if isinstance(value, str):
+        found += values.comma_words(value, "name")
+    return list(dict.fromkeys(found))
+
+
+def _tag_items(text: str) -> list[str]:
+    """After KEY=VALUE, a comma belongs to the value unless another KEY= follows."""
+    items: list[str] = []
+    for part in text.split(","):
+        if items and "=" in items[-1] and "=" not in part:
+            items[-1] += f",{part}"
+        else:
+            items.append(part.lstrip() if items else part)
+    return items
+
+
 def tags(value: Any) -> dict[str, str | None]:
     """None stands for any value."""
     found: dict[str, str | None] = {}
-    for item in values.listed(value):
+    for item in _tag_items(value) if isinstance(value, str) else values.listed(value):
         if not isinstance(item, Mapping):
             key, equals, wanted = values.text(item, "tag").partition("=")
             item = {key: wanted if equals else None}

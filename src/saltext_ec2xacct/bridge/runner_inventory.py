@@ -20,7 +20,7 @@ def run(cloud: CloudFiles, args: Mapping[str, Any]) -> dict[str, Any]:
             values.choice(state, "state", instances.STATES)
             for state in runner_args.some(args["state"], "state")
         ],
-        names=[values.text(name, "name") for name in values.listed(args["name"])],
+        names=runner_args.names(args["name"]),
         tags=runner_args.tags(args["tag"]),
     )
     regions = runner_args.regions(args["region"], "region")

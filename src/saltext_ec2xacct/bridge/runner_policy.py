@@ -7,21 +7,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from saltext_ec2xacct import values
-from saltext_ec2xacct.bridge import cloud_files
 from saltext_ec2xacct.bridge import heirs
-from saltext_ec2xacct.bridge import hosts
 from saltext_ec2xacct.bridge import runner_args
+from saltext_ec2xacct.bridge import runner_needs
 from saltext_ec2xacct.bridge.cloud_files import CloudFiles
 from saltext_ec2xacct.bridge.context import DRIVER
 from saltext_ec2xacct.bridge.context import Context
 from saltext_ec2xacct.bridge.context import alias_of
-from saltext_ec2xacct.bridge.hosts import Host
-from saltext_ec2xacct.ec2 import spec
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.fleet import organization
-from saltext_ec2xacct.fleet import permissions
 from saltext_ec2xacct.fleet import policies
 from saltext_ec2xacct.fleet.permissions import Needs
 from saltext_ec2xacct.fleet.policies import Json
@@ -37,7 +33,8 @@ _MASTER = ""
 
 def run(cloud: CloudFiles, args: Mapping[str, Any]) -> dict[str, Any]:
     cloud.require_whole()
-    only = args["document"] and values.choice(args["document"], "document", _DOCUMENTS)
+    stated = args["document"]
+    only = None if stated is None else values.choice(stated, "document", _DOCUMENTS)
     role = None if args["role"] is None else runner_args.role(args["role"])
     source = None if args["source"] is None else runner_args.source(cloud.context, args["source"])
     context = _with_planned(cloud, source, role, args)
@@ -48,7 +45,7 @@ def run(cloud: CloudFiles, args: Mapping[str, Any]) -> dict[str, Any]:
         for name, provider in cloud.orphans.items()
         if name not in context.opts["profiles"] and args["provider"] is None
     ]
-    needs = _needs(context, providers, args, warnings)
+    needs = runner_needs.by_alias(context, providers, args, warnings)
     targets = [one for one in providers if one.identity.hops and role in (None, _role_of(one))]
     if role and not targets:
         raise ConfigError(
@@ -59,6 +56,7 @@ def run(cloud: CloudFiles, args: Mapping[str, Any]) -> dict[str, Any]:
     documents["master"] = held.pop(_MASTER, None)
     if targets:
         documents |= _role_documents(context, targets, needs, args, only, warnings)
+    warnings += _oversize(documents, held, only)
     if not only:
         return documents | {"other_roles": held, "warnings": warnings}
     if documents[only] is None:
@@ -67,6 +65,20 @@ def run(cloud: CloudFiles, args: Mapping[str, Any]) -> dict[str, Any]:
             "give source= and role=."
         )
     return {"document": documents[only], "warnings": warnings}
+
+
+def _oversize(
+    documents: Mapping[str, Json | None], others: Mapping[str, Json], only: str | None
+) -> list[str]:
+    shown = {None: ("role", "trust", "master"), "cloudformation": ("trust",)}.get(only, (only,))
+    found = [
+        policies.oversize(f"The {name} policy", held, trust=name == "trust")
+        for name, held in documents.items()
+        if held and name in shown
+    ]
+    if not only:
+        found += [policies.oversize(f"The policy of {arn}", held) for arn, held in others.items()]
+    return list(filter(None, found))
 
 
 def _role_of(provider: Provider) -> str:
@@ -96,73 +108,6 @@ def _with_planned(
         *cloud.context.opts["providers"]
     }
     return cloud.with_providers({alias: {DRIVER: settings} for alias in sorted(awaited)})
-
-
-def _needs(
-    context: Context, providers: Sequence[Provider], args: Mapping[str, Any], warnings: list[str]
-) -> dict[str, Needs]:
-    """By alias. A provider with no role and no profile is only listed."""
-    extra = _commands(args["also"])
-    passed = {
-        runner_args.role(one, "pass_roles")
-        for one in runner_args.some(args["pass_roles"], "pass_roles")
-    }
-    wanted = cloud_files.profile_hosts(context)
-    if args["map"] is not None:
-        rendered = cloud_files.read_map(context, args["map"])
-        if lost := [name for name in rendered if name not in context.opts["profiles"]]:
-            raise ConfigError(
-                f"The map uses profile '{lost[0]}', which Salt did not load. Check its "
-                "name and provider."
-            )
-        wanted += hosts.of_map(context, rendered)
-    found = {
-        one.alias: Needs(set(permissions.BASE if one.identity.hops else permissions.LISTING))
-        for one in providers
-    }
-    for host in wanted:
-        if host.provider and host.ours.alias in found:
-            found[host.ours.alias].add(_of_host(host, warnings))
-    if not passed and (guessed := {role for one in found.values() for role in one.passed_roles}):
-        warnings.append(
-            f"iam:PassRole covers roles named as their instance profiles are: "
-            f"{', '.join(sorted(guessed))}. If the roles have other names, give pass_roles=."
-        )
-    for needs in found.values():
-        if needs.actions != permissions.LISTING:
-            needs.actions |= extra
-            needs.passed_roles = set(passed or needs.passed_roles)
-    return found
-
-
-def _commands(value: Any) -> set[str]:
-    names = [
-        values.choice(name, "also", (*permissions.COMMANDS, "all"))
-        for name in runner_args.some(value, "also")
-    ]
-    chosen = permissions.COMMANDS if "all" in names else names
-    return {action for name in chosen for action in permissions.COMMANDS[name]}
-
-
-def _of_host(host: Host, warnings: list[str]) -> Needs:
-    settings = host.settings()
-    # A profile may leave these to its map, or to the profiles that extend it.
-    settings.held = {"image": "ami-0", "size": "any"} | values.without_unset(settings.held)
-    launch = spec.parse(settings, host.name, None)
-    needs = permissions.of_launch(launch)
-    if settings.get("deploy", values.boolean, True):
-        if not settings.held.get("win_installer"):
-            if settings.held.get("known_hosts_file"):
-                needs.actions.add("ec2:GetConsoleOutput")
-        elif settings.held.get("win_password") == "auto":
-            needs.actions.add("ec2:GetPasswordData")
-    said = (
-        f"Profile '{host.vm.get('profile')}' has a launch template, which is not read. Allow what "
-        "its instance profile, KMS keys or spot options need."
-    )
-    if launch.option("LaunchTemplate") and said not in warnings:
-        warnings.append(said)
-    return needs
 
 
 def _callers_policies(

@@ -55,6 +55,9 @@ def run(cloud: CloudFiles, args: Mapping[str, Any]) -> dict[str, Any]:
                 said = f"{host.where}: there is no provider {host.vm['provider']!r}. Correct it."
                 general.add("configuration", checks.FAIL, said)
         used = {host.ours.alias for host in wanted if host.provider}
+        for alias in sorted(used - {one.alias for one in (*context.enabled, *providers)}):
+            said = f"Provider '{alias}' has enabled: False, so the map's hosts there are skipped."
+            general.add("configuration", checks.WARN, said)
         providers = [provider for provider in providers if provider.alias in used]
         if not providers and not lost and not general.failed:
             raise ConfigError("The map has no host under these ec2 providers, so nothing to check.")

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import json
 from collections.abc import Collection
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -37,6 +38,18 @@ class Trust:
 
 def document(statements: Iterable[Json]) -> Json:
     return {"Version": "2012-10-17", "Statement": list(statements)}
+
+
+def oversize(title: str, held: Json, *, trust: bool = False) -> str | None:
+    """A warning, if IAM would refuse the document for its size. Space does not count."""
+    size, most = len(json.dumps(held, separators=(",", ":"))), 2048 if trust else 6144
+    if size <= most:
+        return None
+    kind = "a trust policy, unless its quota is raised" if trust else "a managed policy"
+    return (
+        f"{title} has {size} characters, and IAM allows {most} in {kind}. Print it in parts with "
+        "provider=, or give the roles one name and one caller."
+    )
 
 
 def allow(actions: Iterable[str], resources: Iterable[str] = ("*",), **condition: Json) -> Json:

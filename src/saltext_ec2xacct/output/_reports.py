@@ -74,9 +74,8 @@ def _preflight(report: Report) -> list[str]:
         place = [check[key] for key in ("provider", "account_id", "region", "profile")]
         passed = check["result"] == "pass"
         cells = [*place, "FAIL" if check["result"] == "fail" else check["result"]]
-        names = lines.setdefault(tuple(place) if passed else number, (cells, [], check["detail"]))[
-            1
-        ]
+        line_key = tuple(place) if passed else number
+        _, names, _ = lines.setdefault(line_key, (cells, [], check["detail"]))
         if check["check"] not in names:
             names.append(check["check"])
     heading = ["PROVIDER", "ACCOUNT", "REGION", "PROFILE", "RESULT", "CHECKS"]
