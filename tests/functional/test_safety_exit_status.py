@@ -2,9 +2,11 @@
 
 import os
 import signal
+import types
 
 import pytest
 
+from saltext_ec2xacct.bridge.stack import Stack
 from tests.support.fleet import DEV
 from tests.support.fleet import PROD
 from tests.support.safety import apply_states
@@ -60,6 +62,51 @@ def test_exit_status(fleet, command, exits, said):
 
     assert said in fleet.cloud(*words, exits=exits).output
     assert fleet.live() == [(PROD, "web1")]
+
+
+def test_an_action_on_a_map_with_no_defined_profile_is_refused(fleet):
+    result = fleet.cloud("-a", "stop", "-m", fleet.map({"prod-wbe": ["web1"]}), exits=1)
+
+    assert "Error: The map names a profile that is not defined: 'prod-wbe'" in result.output
+
+
+@pytest.mark.parametrize(
+    ("program", "command", "failures", "made"),
+    [
+        ("runner", "cloud.map_run MAP", 1, 1),
+        ("runner", "cloud.map_run MAP", 0, 2),
+        ("call", "cloud.profile prod-web web1,web2", 1, 1),
+    ],
+)
+def test_salt_run_and_salt_call_exit_1_for_a_failed_host(fleet, program, command, failures, made):
+    fleet.provider("prod", deploy=False)
+    path = fleet.map({"prod-web": ["web1", "web2"]})
+    if failures:
+        fleet.aws.fail("RunInstances", times=failures)
+
+    words = (path if word == "MAP" else word for word in command.split())
+    result = getattr(fleet.salt, program)(*words)
+
+    assert result.returncode == failures, result.output
+    assert sorted(result.json.get("local", result.json)) == ["web1", "web2"]
+    assert len(fleet.live()) == made
+
+
+@pytest.mark.parametrize(
+    ("script", "function", "whole"),
+    [
+        ("salt_run", "cloud.map_run", True),
+        ("salt_run", "state.orchestrate", False),
+        ("salt_call", "state.apply", False),
+        ("salt_master", "cloud.map_run", False),
+        ("salt_minion", "cloud.profile", False),
+    ],
+)
+def test_the_status_of_a_daemon_or_a_state_run_is_left_alone(script, function, whole):
+    module = {"__name__": "salt.scripts", "Stack": Stack}
+    exec(f"def {script}(client): return Stack().is_whole_process", module)
+
+    assert module[script](types.SimpleNamespace(config={"fun": function})) is whole
 
 
 def test_a_destroy_whose_map_does_not_render_exits_1(fleet):

@@ -157,3 +157,54 @@ def test_destroying_a_dead_instance_by_id_keeps_the_key_of_its_successor(fleet):
 
     assert fleet.live() == [(PROD, "web1")]
     assert fleet.salt.accepted_keys() == ["web1"]
+
+
+@pytest.mark.parametrize(
+    ("lent", "own"),
+    [
+        ({"minion": {"append_domain": "other.test"}}, {}),
+        ({}, {"deploy": "true"}),
+    ],
+    ids=["lent domain", "deploy as text"],
+)
+def test_the_key_is_accepted_under_the_id_that_the_minion_will_have(fleet, deploying, lent, own):
+    """Core lends the settings of an alias named ec2, and accepts a key only for a true boolean."""
+    fleet.provider("ec2", role_arn=fleet.providers["dev"]["role_arn"], **lent)
+    fleet.profile("prod-web", **own)
+    accept(fleet, "web1.other.test")
+
+    assert "kept for inspection" in create(fleet, "map")["web1"]["Error"]
+
+    held = keys(fleet)
+    assert "PUBLIC KEY" in held.pop("web1")
+    assert held == {"web1.other.test": OLD_KEY}
+
+
+def test_a_deploy_that_core_only_borrowed_replaces_no_key(fleet):
+    fleet.provider("ec2", role_arn=fleet.providers["dev"]["role_arn"], deploy=True, keysize=2048)
+    accept(fleet, "web1")
+
+    fleet.client().map_run(map_data={"prod-web": ["web1"]}, deploy=False)
+
+    assert fleet.live() == [(PROD, "web1")]
+    assert keys(fleet) == {"web1": OLD_KEY}
+
+
+def test_destroy_knows_that_cloud_create_took_no_domain_from_the_provider(fleet, deploying):
+    fleet.provider("prod", use_fqdn=True, domain="shop.test")
+    accept(fleet, "web1.shop.test")
+    with pytest.raises(SaltCloudSystemExit, match="kept for inspection"):
+        create(fleet, "create")
+
+    fleet.client().destroy(["web1"])
+
+    assert keys(fleet) == {"web1.shop.test": OLD_KEY}
+
+
+def test_a_keysize_in_quotes_is_refused_before_core_trips_on_it(fleet, deploying):
+    fleet.profile("prod-web", keysize="2048")
+
+    with pytest.raises(SaltCloudSystemExit, match=r"prod-web.*keysize.*quotes"):
+        create(fleet, "map")
+
+    assert fleet.writes() == []

@@ -1,13 +1,17 @@
 """Secrets stay out of what we emit, and tag values stay text."""
 
 import base64
+import collections
 import urllib.parse
 
 import pytest
+import salt.utils.cloud
 
+from saltext_ec2xacct.bridge import deploy
 from tests.support.fleet import PROD
 from tests.support.safety import accept
 from tests.support.safety import deploy_with
+from tests.support.safety import deploying_nowhere
 from tests.support.safety import ids
 
 EXTERNAL_ID, USER_DATA, PASSWORD = "ext-1d-5ecret", "echo user-data-5ecret", "pass-w0rd-5ecret"
@@ -106,3 +110,26 @@ def test_tag_values_reach_ec2_and_come_back_as_they_were_written(fleet):
 
     assert fleet.aws.instances()[0].tags == {**tags, "Name": "web1"}
     assert tags.items() <= {tag["key"]: tag["value"] for tag in node["tagSet"]["item"]}.items()
+
+
+def test_a_deploy_script_that_embeds_the_minions_key_is_not_in_the_result(fleet, monkeypatch):
+    """Several of Salt's own scripts do, and a map's result has the script."""
+    sent, original = [], deploy.bootstrap
+
+    def bootstrap(host, *args):
+        # The loader's copy of salt.utils.cloud is out of monkeypatch's reach.
+        own = {"cloud.bootstrap": salt.utils.cloud.bootstrap}
+        monkeypatch.setattr(salt.utils.cloud, "__opts__", host.context.opts, raising=False)
+        host.context.utils = collections.ChainMap(own, host.context.utils)
+        return original(host, *args)
+
+    monkeypatch.setattr(deploy, "await_login", lambda *_: {})
+    monkeypatch.setattr(deploy, "bootstrap", bootstrap)
+    monkeypatch.setattr(salt.utils.cloud, "deploy_script", lambda **got: sent.append(got) or True)
+    with deploying_nowhere(fleet):
+        fleet.salt.write("deploy.sh", "echo '{{ vm['priv_key'] }}' > minion.pem\n")
+        result = fleet.client().map_run(map_data={"prod-web": ["web1"]})
+
+    assert "PRIVATE KEY" in sent[0]["script"]
+    assert result["web1"]["deploy_kwargs"]["script"] == "<redacted>"
+    assert "PRIVATE KEY" not in str(result)

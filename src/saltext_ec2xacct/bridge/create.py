@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import re
 import time
 from typing import Any
 
@@ -14,7 +13,7 @@ from saltext_ec2xacct.bridge import entry
 from saltext_ec2xacct.bridge import exit_status
 from saltext_ec2xacct.bridge import interrupts
 from saltext_ec2xacct.bridge import journal
-from saltext_ec2xacct.bridge import minion_keys
+from saltext_ec2xacct.bridge import launch_event
 from saltext_ec2xacct.bridge import redact
 from saltext_ec2xacct.bridge import vetting
 from saltext_ec2xacct.bridge.context import DRIVER
@@ -22,10 +21,10 @@ from saltext_ec2xacct.bridge.context import Context
 from saltext_ec2xacct.bridge.context import Place
 from saltext_ec2xacct.bridge.context import alias_of
 from saltext_ec2xacct.bridge.hosts import Host
+from saltext_ec2xacct.bridge.new_key import NewKey
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import interfaces
 from saltext_ec2xacct.ec2 import launch
-from saltext_ec2xacct.ec2 import model
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2 import request
 from saltext_ec2xacct.ec2 import ssm
@@ -62,8 +61,7 @@ class _Creation:
         self.account = host.ours.account(host.region)
         self.made = Made(self.account)
         self.claim = self.context.plan.claims.get(self.name)
-        self.key_id = minion_keys.key_id(self.name, host.layered)
-        self.previous_key = self.claim.previous_key if self.claim else None
+        self.key = NewKey(host, self.claim.previous_keys if self.claim else {})
         self.indexed_before = cache.indexed(self.context, self.name)
         self.record: journal.Record | None = None
         #: Once set, a failure keeps this instance.
@@ -109,6 +107,7 @@ class _Creation:
         for warning in () if self.claim else warnings:
             log.warning("%s", warning)
         self._check_name()
+        self.key.settle(login.deploy)
         public = redact.for_publishing(host.vm)
         naming = ["name", "profile", "provider", "driver"]
         self._fire("creating", "starting create", **context.filtered("creating", public, naming))
@@ -168,11 +167,11 @@ class _Creation:
         if self.claim is None:
             # Core has overwritten any key already, and the record may have the only copy.
             records = journal.read(context, self.name)
-            self.previous_key = next((one.public_key for one in records if one.public_key), None)
+            self.key.replaces(next((one.public_key for one in records if one.public_key), None))
             vetting.refuse_taken(host, vetting.existing(context, [host]).get(self.name))
             return
         if record and record.token != self.claim.recorded_token:
-            self.previous_key = record.public_key
+            self.key.replaces(record.public_key)
             raise Failure("Another command has just created it.")
         # The plan can be as old as the operator took to confirm it.
         for instance in instances.named(self.account, [self.name], detail=False):
@@ -188,7 +187,7 @@ class _Creation:
             parts_token=(earlier and earlier.parts_token) or journal.new_token(self.context),
             started=time.time(),
             profile=self.host.vm.get("profile"),
-            key_id=self.key_id,
+            key_id=self.key.id,
             public_key=self.host.vm.get("pub_key"),
         )
         journal.write(self.context, self.record)
@@ -226,7 +225,7 @@ class _Creation:
         self.made.resuming = earlier is not None
         record = self._open_record(earlier)
         params = launch.prepare(self.made, spec, resolved, record.token, record.parts_token)
-        sent = _as_stock_shows(params, self.host)
+        sent = launch_event.as_stock_shows(params, self.host)
         shown = context.filtered("requesting", sent, list(sent))
         self._fire("requesting", "requesting instance", kwargs=shown, location=self.account.region)
         if spec.spot:
@@ -288,7 +287,7 @@ class _Creation:
         """Says what became of everything that was made."""
         made, record = self.made, self.record
         if not self.deploying:
-            self._restore_key()
+            self.key.withdraw(instance_kept=bool(self.kept))
         if self.kept:
             others = [one for one in made.ids if one != self.kept] + made.resolve_doubts()
             along = f", with {', '.join(others)}" if others else ""
@@ -314,32 +313,3 @@ class _Creation:
         if left:
             said.append(f"NOT undone, in {self.account}: {'; '.join(left)}.")
         return " ".join(said) or "Nothing was made."
-
-    def _restore_key(self) -> None:
-        """Core accepted a new key before calling us, over any that had the name."""
-        ours = self.host.vm.get("pub_key")
-        if ours and minion_keys.read(self.context, self.key_id) == ours:
-            if self.previous_key:
-                minion_keys.accept(self.context, self.key_id, self.previous_key)
-            elif not self.kept:
-                minion_keys.remove(self.context, self.key_id)
-
-
-def _as_stock_shows(params: query.Params, host: Host) -> dict[str, Any]:
-    """The launch as flat Query parameters, with stock's numbering and spot's old names."""
-    hidden = {"UserData": redact.HIDDEN} if "UserData" in params else {}
-    shown = {
-        re.sub(r"\.([0-9]+)", lambda number: f".{int(number[1]) - 1}", key): value
-        for key, value in model.as_query("RunInstances", params | hidden).items()
-        if key != "Version"
-    }
-    if isinstance(host.layered.get("securitygroup"), str) and "SecurityGroup.0" in shown:
-        shown["SecurityGroup.1"] = shown.pop("SecurityGroup.0")
-    if "EbsOptimized" in params:
-        shown["EbsOptimized"] = params["EbsOptimized"]
-    if spot := params.get("InstanceMarketOptions", {}).get("SpotOptions"):
-        own = ("Action", "ClientToken", "InstanceMarketOptions", "MaxCount", "MinCount", "TagSpec")
-        shown |= {f"LaunchSpecification.{k}": v for k, v in shown.items() if not k.startswith(own)}
-        shown |= {"InstanceCount": str(params["MaxCount"]), "Type": spot.get("SpotInstanceType")}
-        shown["SpotPrice"] = (host.layered.get("spot_config") or {}).get("spot_price")
-    return shown

@@ -10,6 +10,7 @@ import salt.utils.cloud
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.bridge import minion_keys
+from saltext_ec2xacct.bridge import new_key
 from saltext_ec2xacct.bridge import redact
 from saltext_ec2xacct.bridge.context import DRIVER
 from saltext_ec2xacct.bridge.hosts import Host
@@ -231,9 +232,12 @@ def bootstrap(host: Host, login: Login, learned: Mapping[str, Any]) -> dict[str,
         vm["pub_key"] = vm["priv_key"] = None
         if login.deploy:  # Core thought otherwise, or was not the caller.
             vm["priv_key"], vm["pub_key"] = salt.utils.cloud.gen_keys(vm["keysize"])
-            minion_keys.accept(context, minion_keys.key_id(host.name, vm), vm["pub_key"])
+            minion_keys.accept(context, new_key.id_of(host), vm["pub_key"])
     own = {alias: {DRIVER: redact.without_aws_secrets(host.ours.settings)}}
     result = dict(context.utils["cloud.bootstrap"](vm, {**context.opts, "providers": own}))
     if login.deploy and not result.get("deployed"):
         raise Failure(f"Salt's deploy did not succeed: {result.get('Error')}")
+    shown = result.get("deploy_kwargs", {})
+    if redact.quotes_a_secret(shown.get("script") or "", vm):
+        shown["script"] = redact.HIDDEN
     return result

@@ -55,7 +55,7 @@ def run(dunders: Mapping[str, Any], handler: Callable[..., Any], *args: Any) -> 
     raise SaltCloudSystemExit(message)
 
 
-def configured_provider(dunders: Mapping[str, Any], before_create: Callable[..., None]) -> Any:
+def configured_provider(dunders: Mapping[str, Any], on_load: Callable[..., None]) -> Any:
     """Each of core's workers calls this for every provider, so it does as little as it can."""
     opts = unwrapped(dunders["__opts__"])
     active = unwrapped(dunders.get("__active_provider_name__"))
@@ -63,10 +63,9 @@ def configured_provider(dunders: Mapping[str, Any], before_create: Callable[...,
     if listing.is_prepared(found):
         return found
     stack = Stack()
-    if "client.create" in stack:
-        run(dunders, before_create)
-    elif stack.in_cli and stack.mapper:
-        exit_status.watch(Context(stack.mapper.opts, stack=stack))
+    command_begins = stack.mapper and exit_status.watch(Context(stack.mapper.opts, stack=stack))
+    if command_begins or "client.create" in stack:
+        run(dunders, on_load)
     if stack.mapper and stack.innermost("alias"):
         return stack.mapper.opts["providers"][stack.innermost("alias")].get(DRIVER, False)
     return found
@@ -85,5 +84,7 @@ def _must_not_raise(context: Context) -> bool:
 
 def _outside_cores_handler(stack: Stack) -> bool:
     """Where salt-cloud would answer an exception with a traceback, or drop its text."""
+    if "__init__" in stack:
+        return True
     asking = "get_running_by_names" in stack and "destroy" not in stack
     return asking and stack.local("cli.run", "self").selected_query_option is None

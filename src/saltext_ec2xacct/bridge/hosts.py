@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,8 @@ from saltext_ec2xacct.ec2.spec import Settings
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity import settings as identity_settings
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -131,3 +134,16 @@ def of_map(context: Context, rendered: Mapping[str, Mapping[Any, Any]]) -> list[
                 )
             found[key] = host
     return list(found.values())
+
+
+def enabled_of_map(context: Context, rendered: dict[str, dict[Any, Any]]) -> list[Host]:
+    """The map's hosts, less those of a disabled provider, which core is made to forget too."""
+    kept = []
+    for host in of_map(context, rendered):
+        if host.provider and not host.provider.enabled:
+            log.warning("%s is skipped: provider '%s' is not enabled.", host.key, host.ours.alias)
+            for entries in rendered.values():
+                entries.pop(host.key, None)
+        else:
+            kept.append(host)
+    return kept

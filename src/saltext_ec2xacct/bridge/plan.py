@@ -26,8 +26,8 @@ class Target:
 class Claim:
     """A name that was found free, and is locked for this command."""
 
-    #: The accepted minion key that core is about to overwrite.
-    previous_key: str | None
+    #: The accepted minion keys, by id, that core may be about to overwrite.
+    previous_keys: dict[str, str]
     #: The launch on record at the time. Any other belongs to a run that got in between.
     recorded_token: str | None
 

@@ -7,10 +7,11 @@ from typing import Any
 HIDDEN = "<redacted>"
 
 _AWS_SECRETS = ("id", "key", "token", "external_id")
-_DEPLOY_SECRETS = (
-    *("userdata", "UserData", "priv_key", "master_pem", "password", "sudo_password"),
-    *("win_password", "ssh_gateway_password"),
+_CREDENTIALS = (
+    *("priv_key", "master_pem", "password", "sudo_password", "win_password"),
+    "ssh_gateway_password",
 )
+_DEPLOY_SECRETS = ("userdata", "UserData", *_CREDENTIALS)
 
 
 def _hiding(value: Any, names: tuple[str, ...]) -> Any:
@@ -33,6 +34,12 @@ def without_aws_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def for_publishing(settings: Mapping[str, Any]) -> dict[str, Any]:
     return dict(_hiding(without_aws_secrets(settings), _DEPLOY_SECRETS))
+
+
+def quotes_a_secret(script: str, settings: Mapping[str, Any]) -> bool:
+    """A key is sought by its longest line, since a template may have indented it."""
+    secrets = (str(settings.get(name) or "").strip() for name in _CREDENTIALS)
+    return any(max(secret.splitlines(), key=len) in script for secret in secrets if secret)
 
 
 class Private(dict[str, Any]):

@@ -65,6 +65,17 @@ class Stack:
         return "script.salt_cloud" in self
 
     @property
+    def is_whole_process(self) -> bool:
+        """Whether this process exists for one cloud command, whose outcome is its exit status.
+
+        A daemon does not. Nor does a state run or another runner, which may recover from a failure.
+        """
+        if self.in_cli:
+            return "cli.run" in self
+        script = self.local("script.salt_run", "client") or self.local("script.salt_call", "client")
+        return str(getattr(script, "config", {}).get("fun")).startswith("cloud.")
+
+    @property
     def in_pool(self) -> bool:
         return "create_multiprocessing" in self or "destroy_multiprocessing" in self
 

@@ -11,7 +11,7 @@ from saltext_ec2xacct.bridge import claims
 from saltext_ec2xacct.bridge import deploy
 from saltext_ec2xacct.bridge import files
 from saltext_ec2xacct.bridge import journal
-from saltext_ec2xacct.bridge import minion_keys
+from saltext_ec2xacct.bridge import new_key
 from saltext_ec2xacct.bridge import user_data
 from saltext_ec2xacct.bridge.context import Context
 from saltext_ec2xacct.bridge.hosts import Host
@@ -48,8 +48,10 @@ def check(host: Host, warnings: list[str], render: bool = False) -> Checked:
     settings = host.settings(warnings)
     login = deploy.parse(settings)
     launch = spec.parse(settings, host.name, user_data.of(host, render))
-    if login.deploy and not files.is_file_name(minion_keys.key_id(host.name, host.layered)):
+    if login.deploy and not files.is_file_name(new_key.id_of(host)):
         raise ConfigError(f"{host.where}: a minion's id names its key file, so it cannot have a /.")
+    if host.layered.get("deploy") and isinstance(host.layered.get("keysize"), str):
+        raise ConfigError(f"{host.where}: Salt itself needs keysize as a number, without quotes.")
     if not launch.adopt:
         if not host.name or instances.is_id(host.name):
             raise ConfigError(f"{host.where}: a name cannot be empty, or look like an instance id.")
@@ -176,8 +178,7 @@ def _plan(context: Context, hosts: list[Host]) -> Plan:
         if not launch.adopt:
             by_place[host.ours.alias, host.region].append(launch)
         record = journal.under(context, host.name, host.ours.alias)
-        previous = minion_keys.read(context, minion_keys.key_id(host.name, host.layered))
-        plan.claims[host.name] = Claim(previous, record.token if record else None)
+        plan.claims[host.name] = Claim(new_key.at_risk(host), record.token if record else None)
 
     def resolve(place: tuple[str, str]) -> None:
         lookups = Lookups(context.providers[place[0]].account(place[1]))

@@ -49,7 +49,7 @@ def get_configured_provider() -> Any:
     """
     Give core the active provider's settings, or ``False`` if none is active.
     """
-    return entry.configured_provider(globals(), planning.before_create)
+    return entry.configured_provider(globals(), planning.on_load)
 
 
 def optimize_providers(providers: dict[str, Any]) -> Any:
