@@ -1,6 +1,7 @@
 """Many threads and many accounts: who signs, how often roles are assumed, and how many at once."""
 
 import collections
+import multiprocessing
 import random
 import sys
 import threading
@@ -89,6 +90,36 @@ def test_no_call_is_ever_signed_for_another_account(aws, restless_threads):
     assert [None if isinstance(answer, Failure) else answer for answer in answers] == [
         None if subject.alias in refused else subject.alias for subject in work
     ]
+
+
+@pytest.mark.parametrize("parent_is_calling", [False, True])
+def test_forked_workers_read_only_their_own_replies(aws, parent_is_calling):
+    subjects = spokes(aws, 4)
+    assert [identify(subject) for subject in subjects] == account_ids(4)
+    aws.habits.latency = 0.05
+    calling, forked = threading.Event(), threading.Event()
+    aws.after("DescribeInstances", lambda: (calling.set(), forked.wait(30)))
+    other_thread = threading.Thread(target=lands, args=(aws, subjects[0]))
+    if parent_is_calling:
+        other_thread.start()
+        calling.wait(30)
+    forking = multiprocessing.get_context("fork")
+    answers, together = forking.Queue(), forking.Barrier(4)
+
+    def work(number):
+        together.wait(30)
+        answers.put((number, {identify(subjects[number]) for _ in range(4)}))
+
+    workers = [forking.Process(target=work, args=(n,), daemon=True) for n in range(4)]
+    for worker in workers:
+        worker.start()
+    forked.set()
+    found = dict(answers.get(timeout=30) for _ in workers)
+    for one in [*workers, *[other_thread] * parent_is_calling]:
+        one.join()
+
+    assert [found[number] for number in range(4)] == [{one} for one in account_ids(4)]
+    assert identify(subjects[0]) == account_ids(4)[0]
 
 
 def test_a_shared_client_cannot_sign_by_itself(aws, monkeypatch):

@@ -120,9 +120,10 @@ def test_a_pinned_api_version_is_for_ec2_alone(aws, key):
     assert aws.calls("AssumeRole")[0].params["Version"] == "2011-06-15"
 
 
-def test_a_call_that_hangs_is_given_up_after_three_read_timeouts(aws):
+def test_a_call_that_hangs_is_given_up_after_two_read_timeouts(aws):
     aws.fail("DescribeInstances", "hang", seconds=5)
     subject = account(**static(aws.add_user(PROD)), aws_read_timeout=0.2)
 
     with pytest.raises(AwsError, match=r"Unreachable: Read timeout.*network, proxy and endpoint"):
         lands(aws, subject)
+    assert len(aws.calls("DescribeInstances")) == 2

@@ -93,6 +93,7 @@ _current: contextvars.ContextVar[_Call] = contextvars.ContextVar("ec2xacct_signi
 _lock = threading.RLock()
 _clients: dict[Target, Any] = {}
 _inherited: list[Any] = []
+_in_flight: set[int] = set()
 
 
 def _after_fork() -> None:
@@ -101,9 +102,13 @@ def _after_fork() -> None:
     if not _lock.acquire(blocking=False):
         _session.cache_clear()
     _lock = threading.RLock()
-    # Kept rather than closed: closing takes locks that a thread of the parent may have held.
-    _inherited.extend(_clients.values())
-    _clients.clear()
+    if _in_flight:
+        # Set aside unclosed: closing takes locks that the parent's other threads may have held.
+        _inherited.extend(_clients.values())
+        _clients.clear()
+        _in_flight.clear()
+    for one in _clients.values():
+        one.close()  # Its next call opens a connection of its own.
 
 
 @contextlib.contextmanager
@@ -260,6 +265,9 @@ def _retry_delay(
             botocore.exceptions.ConnectTimeoutError,
         )
         current.maybe_done |= not isinstance(caught_exception, never_sent)
+        silent = isinstance(caught_exception, botocore.exceptions.ReadTimeoutError)
+        if silent and attempts > 1 and operation.name.startswith("Describe"):
+            return False  # Each further try holds a whole listing up for the timeout.
     elif response[0].status_code >= 500:
         code = response[1].get("Error", {}).get("Code", "")
         current.maybe_done |= not code.startswith("Insufficient")
@@ -286,6 +294,7 @@ def send(target: Target, keys: Keys, operation: str, params: Mapping[str, Any]) 
     pinned = None if "TagSpecifications" in params else target.connection.api_version
     current = _Call(keys, pinned)
     token = _current.set(current)
+    _in_flight.add(id(current))
     try:
         with quiet.botocore_silenced():
             reply: dict[str, Any] = getattr(shared, botocore.xform_name(operation))(**params)
@@ -301,5 +310,6 @@ def send(target: Target, keys: Keys, operation: str, params: Mapping[str, Any]) 
     except botocore.exceptions.BotoCoreError as error:
         message, code = str(error), UNREACHABLE
     finally:
+        _in_flight.discard(id(current))
         _current.reset(token)
     raise AwsError(message, code, uncertain=current.maybe_done)
