@@ -21,6 +21,8 @@ from tests.support.fleet import PROD
 from tests.support.launching import only_prod
 from tests.support.sshd import wait_until
 
+pytestmark = pytest.mark.slow
+
 DOCS = pathlib.Path(__file__).parents[2] / "docs"
 ADDED_FUNCTIONS = ["whoami", "volume_delete", "volume_attach", "volume_detach"]
 #: No key takes this, so the driver must object to it in any key that it reads.
@@ -90,7 +92,6 @@ def test_every_key_of_a_provider_is_read(fleet):
             driver.function(fleet, fun, f"bad-{key}", name="web1")
 
 
-@pytest.mark.slow
 def test_every_event_is_fired_and_every_main_key_is_read(fleet, tmp_path, monkeypatch):
     only_prod(fleet).create_key_pair(KeyName="ops", KeyType="ed25519")
     main = {

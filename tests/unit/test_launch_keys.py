@@ -17,6 +17,8 @@ from tests.support.launching import refusal
 from tests.support.launching import sent
 from tests.support.launching import tags_of
 
+pytestmark = pytest.mark.slow
+
 PRIVATE = {"ssh_interface": "private_ips"}
 
 

@@ -11,6 +11,8 @@ from tests.support.fleet import DEV
 from tests.support.fleet import PROD
 from tests.support.fleet import STAGE
 
+pytestmark = pytest.mark.slow
+
 EC2 = {"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}
 
 

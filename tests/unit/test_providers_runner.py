@@ -22,6 +22,8 @@ from tests.support.fleet import INSTANCE_ROLE
 from tests.support.fleet import PROD
 from tests.support.fleet import STAGE
 
+pytestmark = pytest.mark.slow
+
 MANAGEMENT = "888888888888"
 
 

@@ -21,6 +21,8 @@ from tests.support.launching import only_prod
 from tests.support.launching import refusal
 from tests.support.launching import sent
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def ec2(fleet):

@@ -20,6 +20,8 @@ from tests.support.safety import accept
 from tests.support.safety import add_subnet
 from tests.support.safety import make_full
 
+pytestmark = pytest.mark.slow
+
 FROZEN = pathlib.Path(__file__).parent / "stored" / "format1"
 WEB1_ID = "i-7baf8265fd0d0a11c"
 WEB1_TOKEN = "ec2xacct1-5d435609-094c6e3aa10c4842844ad020087b4f77"
