@@ -1,9 +1,11 @@
 """Exactly once."""
 
 import concurrent.futures
+import importlib
 import os
 import signal
 import threading
+import traceback
 
 import pytest
 from salt.exceptions import SaltCloudSystemExit
@@ -84,6 +86,24 @@ def test_two_threads_of_one_process_make_one_instance(fleet):
     (winner,) = (runs[run] for run in runs if run is not loser)
     assert "already exists" in str(loser.exception())
     assert fleet.live() == [(ACCOUNTS[winner], "web1")]
+
+
+def test_a_create_survives_salts_loader_tripping_over_another_thread(fleet, monkeypatch):
+    """Python's invalidate_caches raises KeyError if another thread has just run it."""
+    raced = []
+
+    def race_once():
+        if not raced and any(frame.name == "filtered" for frame in traceback.extract_stack()):
+            raced.append(True)
+            raise KeyError("python.zip")
+
+    monkeypatch.setattr(importlib, "invalidate_caches", race_once)
+
+    fleet.client().profile("prod-web", ["web1"])
+
+    assert raced
+    assert fleet.live() == [(PROD, "web1")]
+    assert fleet.salt.events()[-1].tag == "salt/cloud/web1/created"
 
 
 def test_the_wait_for_another_run_has_a_deadline(fleet):

@@ -1,6 +1,7 @@
 """The cloud runner on a real master: Salt's own where it has one, and otherwise ours."""
 
 import pathlib
+import threading
 
 import pytest
 import salt.utils.event
@@ -44,8 +45,12 @@ def test_a_reactor_and_an_orchestration_each_create_in_the_right_account(
         orchestrated = master.run_cli.run("state.orchestrate", "grow")
         assert fleet.live() == [(STAGE, "orchestrated")], orchestrated
 
-        # At once, since the reactor's threads share the driver's globals.
+        # The reactor's threads share the driver's globals, so the two creates must overlap.
+        first_launched, second_launched = threading.Event(), threading.Event()
+        fleet.aws.after("RunInstances", lambda: (first_launched.set(), second_launched.wait(120)))
         bus.fire_event({"profile": "dev-web", "name": "one"}, "shop/launch")
+        assert first_launched.wait(120)
+        fleet.aws.after("RunInstances", second_launched.set)
         bus.fire_event({"profile": "prod-web", "name": "two"}, "shop/launch")
         created = {}
 

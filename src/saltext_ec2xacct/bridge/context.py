@@ -1,6 +1,7 @@
 """What one call of the driver knows of Salt."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import logging
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import salt.config
+import salt.loader
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.bridge.plan import PLAN
@@ -145,10 +147,18 @@ class Context:
             only=only,
         )
 
+    def cloud_util(self, name: str) -> Any:
+        """Salt's loader can lose a module for good when another thread loads at the same moment."""
+        for _ in range(3):
+            with contextlib.suppress(KeyError):
+                return self.utils[f"cloud.{name}"]
+            self.utils = salt.loader.utils(dict(self.opts))
+        return self.utils[f"cloud.{name}"]
+
     def fire(
         self, subject: str, suffix: str, label: str, data: Mapping[str, Any], place: "Place"
     ) -> None:
-        self.utils["cloud.fire_event"](
+        self.cloud_util("fire_event")(
             "event",
             label,
             f"salt/cloud/{subject}/{suffix}",
@@ -159,7 +169,7 @@ class Context:
 
     def filtered(self, suffix: str, data: Mapping[str, Any], keys: list[str]) -> dict[str, Any]:
         """Applies the main cloud file's ``filter_events``."""
-        return dict(self.utils["cloud.filter_event"](suffix, data, keys))
+        return dict(self.cloud_util("filter_event")(suffix, data, keys))
 
 
 @dataclass(frozen=True)

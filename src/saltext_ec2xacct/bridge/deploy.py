@@ -234,7 +234,7 @@ def bootstrap(host: Host, login: Login, learned: Mapping[str, Any]) -> dict[str,
             vm["priv_key"], vm["pub_key"] = salt.utils.cloud.gen_keys(vm["keysize"])
             minion_keys.accept(context, new_key.id_of(host), vm["pub_key"])
     own = {alias: {DRIVER: redact.without_aws_secrets(host.ours.settings)}}
-    result = dict(context.utils["cloud.bootstrap"](vm, {**context.opts, "providers": own}))
+    result = dict(context.cloud_util("bootstrap")(vm, {**context.opts, "providers": own}))
     if login.deploy and not result.get("deployed"):
         raise Failure(f"Salt's deploy did not succeed: {result.get('Error')}")
     shown = result.get("deploy_kwargs", {})

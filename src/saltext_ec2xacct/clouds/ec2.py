@@ -889,3 +889,8 @@ def volume_detach(**kwargs: Any) -> Any:
         salt-call cloud.volume_detach prod data server_name=web1
     """
     return _run(named_volumes.volume_detach, None, kwargs, "function")
+
+
+# Each load runs this file again in the same namespace. Salt 3008's loader then raises if it finds
+# the text that core puts here while another thread is in the driver.
+__active_provider_name__ = None
