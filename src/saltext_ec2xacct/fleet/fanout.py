@@ -62,6 +62,7 @@ def run(
     items: Sequence[Item],
     concurrency: int,
     progress: Progress | None = None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> list[Result | Failure]:
     """Each item's result or Failure, in order. No thread outlives the call: core forks next."""
     gate = Gate(concurrency)
@@ -78,6 +79,7 @@ def run(
     try:
         with sessions.sharing_refusals():
             futures = [pool.submit(contextvars.copy_context().run, attempt, one) for one in items]
+        meanwhile()
         if progress:
             for done, _ in enumerate(concurrent.futures.as_completed(futures), 1):
                 progress(done, len(futures))

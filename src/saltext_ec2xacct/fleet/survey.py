@@ -119,7 +119,13 @@ def take(
         except Failure as error:
             survey.misses.append(Miss(provider.alias, None, None, error))
     outages = _Outages()
-    answers = fanout.run(lambda place: outages.ask(place[1], ask), places, concurrency, progress)
+    answers = fanout.run(
+        lambda place: outages.ask(place[1], ask),
+        places,
+        concurrency,
+        progress,
+        meanwhile=lambda: places and places[0][1].warm("ec2"),
+    )
     answered = {
         provider.alias
         for (provider, _), answer in zip(places, answers, strict=True)

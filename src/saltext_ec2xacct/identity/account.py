@@ -96,8 +96,10 @@ class Account:
             params["NextToken"] = page["NextToken"]
 
     def warm(self, service: str) -> None:
-        """Builds the client ahead of the first call."""
-        transport.client(self._target(service, self.region))
+        """Builds the client while another thread waits for STS, whose client must come first."""
+        with contextlib.suppress(Failure):  # The call itself reports it.
+            for one in ("sts", service) if self.identity.hops else ():
+                transport.client(self._target(one, self.region))
 
     def endpoint_url(self, service: str) -> str:
         return str(transport.client(self._target(service, self.region)).meta.endpoint_url)
