@@ -1,6 +1,7 @@
 """Run through scripts/test, which installs nox. Arguments after -- go to the session's command."""
 
 import functools
+import os
 import pathlib
 import tempfile
 
@@ -11,6 +12,7 @@ nox.options.reuse_venv = "yes"
 nox.options.sessions = ["unit", "salt"]
 
 ROOT = pathlib.Path(__file__).parent
+CORES = os.cpu_count() or 1
 SALTS = ("3006", "3007", "3008")
 #: The last Salt with a stock EC2 driver to compare with.
 STOCK = "salt==3007.*"
@@ -25,8 +27,9 @@ def on_loopback(session, *arguments):
     session.run("python", "scripts/loopback_only.py", "python", *arguments)
 
 
-def pytest(session, *arguments):
-    spread = ("-n", "auto", "--dist", "worksteal")
+def pytest(session, *arguments, workers=CORES + 1):
+    """One worker more than cores by default, since tests wait on daemons and deadlines."""
+    spread = ("-n", str(workers), "--dist", "worksteal")
     on_loopback(session, "-m", "pytest", "-q", *spread, *arguments, *session.posargs)
 
 
@@ -47,7 +50,7 @@ def quick(session):
     """The tests that run once, less the slow ones."""
     session.install("--compile-bytecode", STOCK, "--editable", ".[tests]")
     session.run("python", "-m", "compileall", "-q", "src")
-    pytest(session, "tests/unit", "-m", "not slow")
+    pytest(session, "tests/unit", "-m", "not slow", workers=CORES)
 
 
 @nox.session
