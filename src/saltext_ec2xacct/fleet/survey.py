@@ -124,7 +124,7 @@ def take(
         places,
         concurrency,
         progress,
-        meanwhile=lambda: places and places[0][1].warm("ec2"),
+        meanwhile=lambda: places[0][1].warm("ec2") if places else None,
     )
     answered = {
         provider.alias
