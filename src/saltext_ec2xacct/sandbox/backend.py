@@ -15,18 +15,26 @@ from saltext_ec2xacct.sandbox.wire import Request
 lock = threading.RLock()
 
 _FORM = "application/x-www-form-urlencoded"
+_PROFILE_VARIABLES = ("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
 
 
 def load() -> None:
     # The sandbox has its own images; moto's take a second for each account and region.
     os.environ["MOTO_EC2_LOAD_DEFAULT_AMIS"] = "false"
     os.environ.pop("MOTO_ACCOUNT_ID", None)
+    # moto makes a boto3 session on first use, which fails if the profile named does not exist.
+    profiles = {name: os.environ.pop(name) for name in _PROFILE_VARIABLES if name in os.environ}
     try:
         import moto.ec2.responses  # noqa: F401
+        from moto.core.base_backend import AccountSpecificBackend
+
+        AccountSpecificBackend.get_session().get_available_partitions()
     except ImportError as error:
         raise ImportError(
             f"The sandbox needs moto ({error}). Install saltext-ec2xacct[sandbox]."
         ) from None
+    finally:
+        os.environ.update(profiles)
 
 
 def reset() -> None:
