@@ -60,7 +60,8 @@ class Lookups:
 
     @property
     def skipped(self) -> list[str]:
-        return [key[1] for key in self.known if key[0] == "skipped"]
+        """The denial that stopped each precaution."""
+        return [said for key, said in self.known.items() if key[0] == "skipped"]
 
     def _items(self, operation: str, set_name: str, **params: Any) -> list[Element]:
         return list(query.paged(self.account, operation, set_name, **params))

@@ -11,6 +11,7 @@ from saltext_ec2xacct.errors import UNREACHABLE
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.errors import IdentityError
+from saltext_ec2xacct.fleet import survey
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity.account import Account
 
@@ -72,18 +73,17 @@ def of_provider(provider: Provider) -> Checks:
 
 def _identity(checks: Checks, account: Account) -> None:
     identity = account.identity
-    guarded = identity.allowed or identity.forbidden
     try:
         account.arn(0)
         checks.add("credentials", PASS)
     except Failure as error:
         # With no role and no guard, the driver works without ever reaching STS.
         silent = isinstance(error, IdentityError) and error.code == UNREACHABLE
-        needless = not (identity.hops or guarded)
+        needless = not (identity.hops or identity.guarded)
         checks.add("credentials", UNKNOWN if silent and needless else FAIL, error)
         return
     # Before the hops, so that no role is assumed in an account that is out of bounds.
-    if guarded and not checks.attempt("guard", account.check_guard):
+    if identity.guarded and not checks.attempt("guard", account.check_guard):
         return
     for depth in range(1, len(identity.hops) + 1):
         check = f"role {depth}" if len(identity.hops) > 1 else "role"
@@ -97,8 +97,7 @@ def of_region(provider: Provider, region: str, launches: bool) -> Checks:
     try:
         query.call(account, "DescribeInstances", MaxResults=5)
     except AwsError as error:
-        shut = error.denied or error.code == "AuthFailure"
-        if shut and provider.only_by_default(region) and not launches:
+        if survey.is_shut(provider, account, error) and not launches:
             checks.add("region", WARN, f"{error} Give the provider a location to avoid {region}.")
         elif error.denied:
             checks.add("region", PASS)

@@ -45,7 +45,7 @@ def run(checks: Checks, account: Account, spec: Spec) -> None:
     else:
         # The interfaces that a create makes beforehand are left to the launch, which makes none.
         params = resolved.with_interfaces([one.supplied_id for one in resolved.interfaces])
-        doubts = [(UNKNOWN, said) for key, said in lookups.known.items() if key[0] == "skipped"]
+        doubts = [(UNKNOWN, said) for said in lookups.skipped]
         for result, detail in [*doubts, *_absent(account, params)] or [(PASS, "")]:
             checks.add("names", result, detail)
         checks.add("launch", *_dry_run(account, params))

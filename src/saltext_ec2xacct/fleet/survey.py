@@ -140,7 +140,7 @@ def take(
             continue
         miss = Miss(provider.alias, account.known_id, account.region, answer)
         asked_for = only or account.region in (also or {}).get(provider.alias, ())
-        if provider.alias in answered and not asked_for and _is_shut(provider, account, answer):
+        if provider.alias in answered and not asked_for and is_shut(provider, account, answer):
             log.warning("%s Give the provider a location to stop it being searched.", miss)
         else:
             survey.misses.append(miss)
@@ -148,7 +148,7 @@ def take(
     return survey
 
 
-def _is_shut(provider: Provider, account: Account, error: Failure) -> bool:
+def is_shut(provider: Provider, account: Account, error: Failure) -> bool:
     """Whether a region that nobody chose is one that the account may not use at all."""
     refused = isinstance(error, AwsError) and (error.denied or error.code == "AuthFailure")
     return refused and provider.only_by_default(account.region)

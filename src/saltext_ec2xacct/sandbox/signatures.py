@@ -28,10 +28,6 @@ def read_scope(request: Request) -> None:
         request.service = "ec2"
 
 
-def is_signed(request: Request) -> bool:
-    return "authorization" in request.headers or "Signature" in request.params
-
-
 def authenticate(request: Request, world: World) -> None:
     """Sets the request's caller."""
     found = _VERSION_4.match(request.headers.get("authorization", ""))
