@@ -9,6 +9,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from saltext_ec2xacct.errors import AwsError
+from saltext_ec2xacct.identity import paging
 from saltext_ec2xacct.identity import transport
 from saltext_ec2xacct.identity.account import Account
 
@@ -37,16 +38,13 @@ def call(account: Account, operation: str, /, **params: Any) -> Element:
 
 
 def paged(account: Account, operation: str, set_name: str, /, **params: Any) -> Iterator[Element]:
-    """The items of every page. A page can be empty and still have a successor."""
-    while True:
-        root = call(account, operation, **params)
+    """The items of every page."""
+    for root in paging.follow(
+        lambda position: call(account, operation, **params | position),
+        lambda root: root.findtext("nextToken"),
+        f"ec2:{operation} in {account}",
+    ):
         yield from root.iterfind(f"{set_name}/item")
-        token = root.findtext("nextToken")
-        if not token:
-            return
-        if token == params.get("NextToken"):
-            raise AwsError(f"ec2:{operation} in {account} repeats a page (BadReply).", "BadReply")
-        params["NextToken"] = token
 
 
 def describe(

@@ -15,6 +15,7 @@ from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.errors import IdentityError
 from saltext_ec2xacct.identity import denials
+from saltext_ec2xacct.identity import paging
 from saltext_ec2xacct.identity import sessions
 from saltext_ec2xacct.identity import sources
 from saltext_ec2xacct.identity import transport
@@ -88,12 +89,12 @@ class Account:
 
     def pages(self, service: str, operation: str, key: str, /, **params: Any) -> Iterator[Any]:
         """The items under ``key`` of every page. Each page is signed afresh."""
-        while True:
-            page = self.call(service, operation, **params)
+        for page in paging.follow(
+            lambda position: self.call(service, operation, **params | position),
+            lambda page: page.get("NextToken"),
+            f"{service}:{operation} in {self}",
+        ):
             yield from page.get(key, ())
-            if not page.get("NextToken"):
-                return
-            params["NextToken"] = page["NextToken"]
 
     def warm(self, service: str) -> None:
         """Builds the client while another thread waits for STS, whose client must come first."""
