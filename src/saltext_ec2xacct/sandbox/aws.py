@@ -1,5 +1,6 @@
 """The sandbox's AWS, as a test sets it up and inspects it."""
 
+import functools
 import os
 from collections.abc import Callable
 from collections.abc import Collection
@@ -37,6 +38,24 @@ class Instance(NamedTuple):
     tags: dict[str, str]
 
 
+@functools.cache
+def _model_loader() -> Any:
+    import botocore.loaders
+
+    return botocore.loaders.create_loader()
+
+
+def _new_session() -> Any:
+    """Ignores AWS_PROFILE. All share the service models, which take longer to read than a test."""
+    import boto3
+    import botocore.session
+
+    core = botocore.session.Session(session_vars={"profile": (None, None, None, None)})
+    session = boto3.Session(botocore_session=core)
+    core.register_component("data_loader", _model_loader())
+    return session
+
+
 class AwsSandbox:
     """A context manager. moto's state belongs to the process, so run one at a time."""
 
@@ -47,7 +66,7 @@ class AwsSandbox:
     def __init__(self) -> None:
         self._server: Server | None = None
         self._world = World()
-        self._session: Any = None
+        self._clients: dict[tuple[str, str, str], Any] = {}
 
     def __enter__(self) -> "AwsSandbox":
         backend.load()
@@ -64,6 +83,7 @@ class AwsSandbox:
         self.__exit__()
         with backend.lock:
             backend.reset()
+            self._clients.clear()
             world = self._world = World()
         world.images[self.image] = Image(self.image, "sandbox-linux", "amazon", public=True)
         self.instance_role = self.add_role(self.master_account, "salt-master", trusts=())
@@ -242,23 +262,18 @@ class AwsSandbox:
 
     def client(self, service: str, account: str, region: str = "us-east-1") -> Any:
         """A boto3 client that may do anything, meets no fault and leaves no trail."""
-        import boto3
-        import botocore.session
-
         with backend.lock:
-            if self._session is None:
-                no_profile = {"profile": (None, None, None, None)}
-                core = botocore.session.Session(session_vars=no_profile)
-                self._session = boto3.Session(botocore_session=core)
-            keys = new_keys(f"arn:aws:iam::{account}:root")
-            self._world.admit(Principal(keys, admin=True))
-            return self._session.client(
-                service,
-                region,
-                endpoint_url=self.url,
-                aws_access_key_id=keys.id,
-                aws_secret_access_key=keys.key,
-            )
+            if (service, account, region) not in self._clients:
+                keys = new_keys(f"arn:aws:iam::{account}:root")
+                self._world.admit(Principal(keys, admin=True))
+                self._clients[service, account, region] = _new_session().client(
+                    service,
+                    region,
+                    endpoint_url=self.url,
+                    aws_access_key_id=keys.id,
+                    aws_secret_access_key=keys.key,
+                )
+            return self._clients[service, account, region]
 
     def instances(
         self, account: str | None = None, region: str | None = None, live: bool = True
