@@ -27,8 +27,15 @@ def on_loopback(session, *arguments):
     session.run("python", "scripts/loopback_only.py", "python", *arguments)
 
 
+def collect_garbage_less_often(session):
+    """At Python's default, a fifth of the tests' time goes to walking what they have imported."""
+    site = next(pathlib.Path(session.virtualenv.location).glob("lib/python*/site-packages"))
+    (site / "gc_threshold.pth").write_text("import gc; gc.set_threshold(50_000, 20, 20)\n")
+
+
 def pytest(session, *arguments, workers=CORES + 1):
     """One worker more than cores by default, since tests wait on daemons and deadlines."""
+    collect_garbage_less_often(session)
     spread = ("-n", str(workers), "--dist", "worksteal")
     on_loopback(session, "-m", "pytest", "-q", *spread, *arguments, *session.posargs)
 
@@ -68,7 +75,8 @@ def salt(session, version):
         install_from(session, f"git+{ROOT.as_uri()}", f"salt=={version}.*")
         pytest(session, "tests/functional", "-m", "acceptance")
     install_from(session, wheel(session), f"salt=={version}.*")
-    pytest(session, "tests/integration", "tests/functional")
+    whole = session.posargs or f"salt=={version}.*" == STOCK
+    pytest(session, "tests/integration", "tests/functional", "-m", "" if whole else "not one_salt")
 
 
 @nox.session

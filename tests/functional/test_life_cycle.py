@@ -15,8 +15,9 @@ def names_by_provider(listing):
     return {alias: sorted(drivers["ec2"]) for alias, drivers in listing.items()}
 
 
-@pytest.mark.acceptance
-@pytest.mark.parametrize("parallel", [[], ["-P"]], ids=["serial", "parallel"])
+@pytest.mark.parametrize(
+    "parallel", [pytest.param([], marks=pytest.mark.acceptance), ["-P"]], ids=["serial", "parallel"]
+)
 def test_a_map_is_made_once_listed_and_removed(fleet, parallel):
     path = fleet.map(MAP)
 

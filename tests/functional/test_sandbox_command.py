@@ -56,6 +56,7 @@ def calls(result):
 
 @pytest.mark.acceptance
 @pytest.mark.slow
+@pytest.mark.one_salt
 def test_the_demo_ends_with_the_calls_that_each_account_received():
     result = sandbox("demo")
 
