@@ -13,9 +13,10 @@ nox.options.sessions = ["unit", "salt"]
 
 ROOT = pathlib.Path(__file__).parent
 CORES = os.cpu_count() or 1
-SALTS = ("3006", "3007", "3008")
+#: With floors, or uv can fall back to a release that declares no dependencies, such as 3007.14.
+SALTS = {"3006": "salt~=3006.29", "3007": "salt~=3007.16", "3008": "salt~=3008.4"}
 #: The last Salt with a stock EC2 driver to compare with.
-STOCK = "salt==3007.*"
+STOCK = SALTS["3007"]
 
 
 def install_from(session, url, salt):
@@ -68,14 +69,14 @@ def unit(session):
 
 
 @nox.session
-@nox.parametrize("version", SALTS, ids=SALTS)
+@nox.parametrize("version", list(SALTS), ids=list(SALTS))
 def salt(session, version):
     """The Salt-facing tests on a built wheel, and the life cycle on the last commit from git."""
     if (ROOT / ".git").exists() and not session.posargs:
-        install_from(session, f"git+{ROOT.as_uri()}", f"salt=={version}.*")
+        install_from(session, f"git+{ROOT.as_uri()}", SALTS[version])
         pytest(session, "tests/functional", "-m", "acceptance")
-    install_from(session, wheel(session), f"salt=={version}.*")
-    whole = session.posargs or f"salt=={version}.*" == STOCK
+    install_from(session, wheel(session), SALTS[version])
+    whole = session.posargs or SALTS[version] == STOCK
     pytest(session, "tests/integration", "tests/functional", "-m", "" if whole else "not one_salt")
 
 
