@@ -1,6 +1,5 @@
 """The sandbox's AWS, as a test sets it up and inspects it."""
 
-import functools
 import os
 from collections.abc import Callable
 from collections.abc import Collection
@@ -8,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 from typing import NamedTuple
 
+from saltext_ec2xacct.identity import transport
 from saltext_ec2xacct.sandbox import backend
 from saltext_ec2xacct.sandbox import faults
 from saltext_ec2xacct.sandbox import federation
@@ -38,24 +38,6 @@ class Instance(NamedTuple):
     tags: dict[str, str]
 
 
-@functools.cache
-def _model_loader() -> Any:
-    import botocore.loaders
-
-    return botocore.loaders.create_loader()
-
-
-def _new_session() -> Any:
-    """Ignores AWS_PROFILE. All share the service models, which take longer to read than a test."""
-    import boto3
-    import botocore.session
-
-    core = botocore.session.Session(session_vars={"profile": (None, None, None, None)})
-    session = boto3.Session(botocore_session=core)
-    core.register_component("data_loader", _model_loader())
-    return session
-
-
 class AwsSandbox:
     """A context manager. moto's state belongs to the process, so run one at a time."""
 
@@ -66,6 +48,7 @@ class AwsSandbox:
     def __init__(self) -> None:
         self._server: Server | None = None
         self._world = World()
+        self._session: Any = None
         self._clients: dict[tuple[str, str, str], Any] = {}
 
     def __enter__(self) -> "AwsSandbox":
@@ -262,11 +245,16 @@ class AwsSandbox:
 
     def client(self, service: str, account: str, region: str = "us-east-1") -> Any:
         """A boto3 client that may do anything, meets no fault and leaves no trail."""
+        import boto3
+
         with backend.lock:
+            if self._session is None:
+                core = transport.new_session(no_profile=True)
+                self._session = boto3.Session(botocore_session=core)
             if (service, account, region) not in self._clients:
                 keys = new_keys(f"arn:aws:iam::{account}:root")
                 self._world.admit(Principal(keys, admin=True))
-                self._clients[service, account, region] = _new_session().client(
+                self._clients[service, account, region] = self._session.client(
                     service,
                     region,
                     endpoint_url=self.url,
