@@ -5,6 +5,7 @@ import tempfile
 import hypothesis
 import pytest
 
+from saltext_ec2xacct.identity import transport
 from saltext_ec2xacct.sandbox import guard
 from tests.support.fleet import Fleet
 from tests.support.sshd import running
@@ -23,6 +24,18 @@ def pytest_unconfigure():
 @pytest.fixture
 def fleet(salt_sandbox):
     return Fleet(salt_sandbox)
+
+
+@pytest.fixture
+def lost_tokens(monkeypatch, aws_sandbox):
+    """The driver's page tokens never arrive, as behind a proxy that drops them."""
+    send = transport.send
+
+    def without_token(target, keys, operation, params):
+        assert len(aws_sandbox.calls(operation)) < 10, "the listing does not end"
+        return send(target, keys, operation, {k: v for k, v in params.items() if k != "NextToken"})
+
+    monkeypatch.setattr(transport, "send", without_token)
 
 
 @pytest.fixture

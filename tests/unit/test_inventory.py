@@ -114,6 +114,17 @@ def test_follows_empty_pages(stocked):
     assert names(run(stocked.salt, provider="dev")) == ["web1", "web3"]
 
 
+def test_an_ec2_listing_that_repeats_a_page_fails(fleet, lost_tokens):
+    fleet.aws.add_instance(DEV, "web1")
+    fleet.aws.habits.empty_pages = True
+
+    report = run(fleet.salt, provider="dev")
+
+    assert report["retcode"] != 0
+    assert "repeats a page" in str(report)
+    assert len(fleet.aws.calls("DescribeInstances")) == 2
+
+
 def test_failures_stand_beside_the_other_results(stocked):
     stocked.aws.add_role(STAGE, trusts=[])
     stocked.provider("typo", role_arn="salt")

@@ -145,6 +145,17 @@ def test_every_page_is_read_and_only_active_accounts_are_kept(org):
     assert org.loaded("team-7")["allowed_account_ids"] == ["000000000007"]
 
 
+def test_an_organisation_listing_that_repeats_a_page_writes_nothing(org, lost_tokens):
+    org.aws.habits.empty_pages = True
+
+    report = org.write()
+
+    assert report["retcode"] != 0
+    assert "repeats a page" in str(report)
+    assert len(org.aws.calls("ListAccounts")) == 2
+    assert not org.file.exists()
+
+
 def test_units_are_nested_and_tags_must_all_match(org):
     work = org.unit("Work loads")
     inner = org.unit("EU", org.unit("Prod", work))
