@@ -29,7 +29,7 @@ SALTS = {"3006": "salt~=3006.29", "3007": "salt~=3007.16", "3008": "salt~=3008.4
 STOCK = SALTS["3007"]
 
 LIFE_CYCLE = (
-    "tests/functional/commands/test_life_cycle.py::test_a_map_is_made_once_listed_and_removed"
+    "tests/functional/lifecycle/test_life_cycle.py::test_a_map_is_made_once_listed_and_removed"
 )
 #: What could break when Salt changes. The rest is about the driver and AWS.
 FACING_CORE = [
@@ -49,13 +49,15 @@ FACING_BOTOCORE = ["tests/unit/identity", "tests/unit/manual/test_contract.py"]
 FACING_THE_COMMIT = [f"{LIFE_CYCLE}[serial]", "tests/functional/sandbox/test_demo.py"]
 #: What the quick loop leaves out of tests/unit: the files that take most of its time.
 LENGTHY = [
-    "commands/test_destroy.py",
-    "commands/test_resume.py",
+    "lifecycle/test_destroy.py",
+    "lifecycle/test_resume.py",
     "config/test_settings_properties.py",
     "deploy/test_host_script.py",
     "deploy/test_scripted.py",
     "identity/test_sources.py",
-    "operations",
+    "enrolment",
+    "reconcile",
+    "upkeep",
 ]
 
 

@@ -2,12 +2,12 @@
 
 import functools
 
-from saltext_ec2xacct.commands import create
-from saltext_ec2xacct.config import deploy
-from saltext_ec2xacct.config import hosts
+from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config.cloud import CloudConfig
+from saltext_ec2xacct.deploy import deploy_settings
 from saltext_ec2xacct.ec2 import instances
-from saltext_ec2xacct.runtime.master import Master
+from saltext_ec2xacct.lifecycle import create
+from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.sandbox import guests
 from tests.support.guest import INSTALLER_URL
 
@@ -32,13 +32,13 @@ def settings_of(method="userdata", name="web1", main=None, warnings=None, **sett
     }
     usual = {"master_finger": FINGER, "keysize": 2048, "bootstrap_url": INSTALLER_URL}
     vm = {"name": name, "provider": "prod:ec2", "profile": "web", "deploy_method": method}
-    host = hosts.Host(CloudConfig(opts), name, vm | usual | settings)
-    return deploy.parse(host, host.settings(warnings))
+    host = host_configs.HostConfig(CloudConfig(opts), name, vm | usual | settings)
+    return deploy_settings.parse(host, host.settings(warnings))
 
 
 def resume(fleet, name="web1"):
     """Finish the create of a host of prod-web, and give the result and the host's record."""
     master = Master.of(CloudConfig(fleet.client().opts))
-    host = hosts.of_profile(master.config, "prod-web", name, {})
+    host = host_configs.of_profile(master.config, "prod-web", name, {})
     (instance,) = instances.named(host.ours.account(), [name])
     return create.resume(master, host, instance), master.launches.of_instance(instance)

@@ -7,8 +7,8 @@ import salt.pillar
 import salt.roster
 
 from saltext_ec2xacct.config.cloud_files import CloudFiles
-from saltext_ec2xacct.records.launches import Record
-from saltext_ec2xacct.runtime.master import Master
+from saltext_ec2xacct.master.launches import Record
+from saltext_ec2xacct.master.master import Master
 from tests.support.fleet import ACCOUNTS
 
 

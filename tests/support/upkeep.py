@@ -6,7 +6,7 @@ import subprocess
 import time
 from unittest import mock
 
-from saltext_ec2xacct.records import launches
+from saltext_ec2xacct.master import launches
 from saltext_ec2xacct.runners import ec2xacct_enroll
 from saltext_ec2xacct.runners import ec2xacct_upkeep
 from tests.support import safety

@@ -36,18 +36,18 @@ pair
 import importlib.util
 import logging
 
-from saltext_ec2xacct.commands import catalogue
-from saltext_ec2xacct.commands import destroy as destroy_
-from saltext_ec2xacct.commands import images
-from saltext_ec2xacct.commands import instances
-from saltext_ec2xacct.commands import key_pairs
-from saltext_ec2xacct.commands import listing
-from saltext_ec2xacct.commands import named_volumes
-from saltext_ec2xacct.commands import rename as rename_
-from saltext_ec2xacct.commands import snapshots
-from saltext_ec2xacct.commands import tags
-from saltext_ec2xacct.commands import volumes
-from saltext_ec2xacct.commands import whoami as whoami_
+from saltext_ec2xacct.functions import catalogue
+from saltext_ec2xacct.functions import images
+from saltext_ec2xacct.functions import instances
+from saltext_ec2xacct.functions import key_pairs
+from saltext_ec2xacct.functions import listing
+from saltext_ec2xacct.functions import named_volumes
+from saltext_ec2xacct.functions import rename as rename_
+from saltext_ec2xacct.functions import snapshots
+from saltext_ec2xacct.functions import tags
+from saltext_ec2xacct.functions import volumes
+from saltext_ec2xacct.functions import whoami as whoami_
+from saltext_ec2xacct.lifecycle import destroy as destroy_
 from saltext_ec2xacct.saltcore import entry
 from saltext_ec2xacct.saltcore import hooks
 

@@ -14,7 +14,7 @@ import salt.template
 import salt.utils.yaml
 
 from saltext_ec2xacct import values
-from saltext_ec2xacct.config import hosts
+from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config import templates
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
@@ -103,11 +103,11 @@ def main_file(opts: Document) -> Document:
     return {key: value for key, value in main.items() if key not in ("providers", "profiles")}
 
 
-def profile_hosts(config: CloudConfig) -> list[hosts.Host]:
+def profile_hosts(config: CloudConfig) -> list[host_configs.HostConfig]:
     """Give one host for each ec2 profile, as ``salt-cloud -p`` would make it."""
     main = main_file(config.opts)
     return [
-        hosts.of_profile(config, name, "example", {}, main)
+        host_configs.of_profile(config, name, "example", {}, main)
         for provider in config.providers.values()
         for name in provider.profiles
     ]

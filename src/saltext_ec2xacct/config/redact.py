@@ -9,7 +9,7 @@ import salt.config
 
 from saltext_ec2xacct.config import keys
 from saltext_ec2xacct.config.cloud import DRIVER
-from saltext_ec2xacct.config.hosts import Host
+from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.config.sources import Document
 
 HIDDEN = "<redacted>"
@@ -75,7 +75,7 @@ def for_templates(opts: Document) -> Options:
     return without_aws_secrets(opts) | {"id": opts.get("id"), "providers": {}, "profiles": profiles}
 
 
-def for_deploy(host: Host) -> tuple["Private", Options]:
+def for_deploy(host: HostConfig) -> tuple["Private", Options]:
     """Give the ``vm`` and the ``opts`` for Salt's bootstrap, which publishes the first.
 
     Of the master's options, ``opts`` has those that a deploy reads. Both keep people's own keys.

@@ -5,11 +5,11 @@ import logging
 import shlex
 import time
 
-from saltext_ec2xacct.config import host_script
-from saltext_ec2xacct.config.deploy import Deploy
-from saltext_ec2xacct.config.deploy import own_user_data
 from saltext_ec2xacct.deploy import channels
+from saltext_ec2xacct.deploy import host_script
 from saltext_ec2xacct.deploy import minion
+from saltext_ec2xacct.deploy.deploy_settings import Deploy
+from saltext_ec2xacct.deploy.deploy_settings import own_user_data
 from saltext_ec2xacct.deploy.report import Report
 from saltext_ec2xacct.ec2 import boot
 from saltext_ec2xacct.ec2 import instances
@@ -19,11 +19,11 @@ from saltext_ec2xacct.ec2.query import Params
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
-from saltext_ec2xacct.records import minion_keys
-from saltext_ec2xacct.records.launches import Record
+from saltext_ec2xacct.master import minion_keys
+from saltext_ec2xacct.master.events import Place
+from saltext_ec2xacct.master.launches import Record
+from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.runtime import progress
-from saltext_ec2xacct.runtime.events import Place
-from saltext_ec2xacct.runtime.master import Master
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ import salt.utils.cloud
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import redact
 from saltext_ec2xacct.config.cloud import DRIVER
-from saltext_ec2xacct.config.hosts import Host
-from saltext_ec2xacct.config.login import Login
+from saltext_ec2xacct.config.host_configs import HostConfig
+from saltext_ec2xacct.deploy.login import Login
 from saltext_ec2xacct.ec2 import console
 from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.errors import Failure
@@ -103,7 +103,7 @@ def _await_windows(login: Login, account: Account, instance_id: str, address: st
     return str(password)
 
 
-def with_keys(host: Host, login: Login) -> Host:
+def with_keys(host: HostConfig, login: Login) -> HostConfig:
     """Give the host with the keys that its deploy will deliver, unless a map has made them."""
     keys: dict[str, object] = {"pub_key": None, "priv_key": None}
     if login.deploy:
@@ -116,11 +116,11 @@ def with_keys(host: Host, login: Login) -> Host:
     return dataclasses.replace(host, vm=host.vm | keys)
 
 
-def _setting(host: Host, key: str) -> object:
+def _setting(host: HostConfig, key: str) -> object:
     return host.layered.get(key, host.config.opts.get(key))
 
 
-def bootstrap(host: Host, login: Login, learned: Mapping[str, object]) -> dict[str, object]:
+def bootstrap(host: HostConfig, login: Login, learned: Mapping[str, object]) -> dict[str, object]:
     """Run Salt's own deploy, or only its ``inline_script``, and give the result."""
     if not login.deploy and _setting(host, "inline_script") is None:
         return {"Error": {"No Deploy": "'deploy' is not enabled. Not deploying."}}

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from collections.abc import Iterator
 
-from saltext_ec2xacct.config.deploy import Method
+from saltext_ec2xacct.deploy.deploy_settings import Method
 from saltext_ec2xacct.ec2 import boot
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2.lookups import Lookups

@@ -10,27 +10,27 @@ from typing import TypeVar
 
 from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config import cloud_files
-from saltext_ec2xacct.config import deploy
 from saltext_ec2xacct.config import drivers
-from saltext_ec2xacct.config import hosts
+from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config import keys
 from saltext_ec2xacct.config import provider_warnings
-from saltext_ec2xacct.config import validation
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import alias_of
 from saltext_ec2xacct.config.cloud_files import CloudFiles
-from saltext_ec2xacct.config.hosts import Host
+from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.config.sources import why_undefined
+from saltext_ec2xacct.deploy import deploy_settings
 from saltext_ec2xacct.ec2.spec import Spec
+from saltext_ec2xacct.enrolment import groups
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.fleet.provider import Provider
+from saltext_ec2xacct.lifecycle import validation
 from saltext_ec2xacct.onboarding import checks
 from saltext_ec2xacct.onboarding import deploy_checks
 from saltext_ec2xacct.onboarding import launch_checks
 from saltext_ec2xacct.onboarding.checks import Checks
-from saltext_ec2xacct.operations import groups
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class _Launch:
     #: None if its settings are wrong, or if something else launches its hosts.
     spec: Spec | None = None
     #: How its hosts become minions, if by a script of ours.
-    methods: set[deploy.Method] = field(default_factory=set)
+    methods: set[deploy_settings.Method] = field(default_factory=set)
 
 
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
@@ -58,7 +58,7 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
         lost = list(cloud.orphans) if args["provider"] is None else []
     else:
         rendered = cloud_files.read_map(config, args["map"])
-        wanted = hosts.of_map(config, rendered)
+        wanted = host_configs.of_map(config, rendered)
         lost = [name for name in rendered if name not in config.opts["profiles"]]
         for host in wanted:
             if alias_of(host.vm["provider"]) not in config.opts["providers"]:
@@ -87,7 +87,7 @@ def _check_driver(config: CloudConfig, general: Checks) -> None:
 
 
 def _launches(
-    wanted: Sequence[Host], providers: Sequence[Provider], bases: set[object]
+    wanted: Sequence[HostConfig], providers: Sequence[Provider], bases: set[object]
 ) -> list[_Launch]:
     """List the launches. Hosts of a map that differ only in their names and minions are one."""
     aliases = {provider.alias for provider in providers}
@@ -105,12 +105,12 @@ def _launches(
     return list(found.values())
 
 
-def _launch(host: Host, is_base: bool) -> _Launch:
+def _launch(host: HostConfig, is_base: bool) -> _Launch:
     launch = _Launch(host.ours, Checks(host.ours.alias, profile=host.vm.get("profile")))
     warnings: list[str] = []
     try:
         launch.checks.region = host.region
-        if deploy.auto_enrolls(host.profile, host.where):
+        if deploy_settings.auto_enrolls(host.profile, host.where):
             groups.user_data_of(host.config, host.vm["profile"], warnings)
             launch.methods.add("userdata")
         # A profile that only enrols need not say how to launch.

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config import cloud_files
-from saltext_ec2xacct.config import deploy
-from saltext_ec2xacct.config import hosts
+from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config.cloud import CloudConfig
-from saltext_ec2xacct.config.hosts import Host
+from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.config.sources import why_undefined
+from saltext_ec2xacct.deploy import deploy_settings
 from saltext_ec2xacct.ec2 import run_command
 from saltext_ec2xacct.ec2 import spec
 from saltext_ec2xacct.errors import ConfigError
@@ -41,7 +41,7 @@ def by_alias(
         rendered = cloud_files.read_map(config, args["map"])
         if lost := [name for name in rendered if name not in config.opts["profiles"]]:
             raise ConfigError(f"The map cannot be counted. {why_undefined(config, lost[0])}")
-        wanted += hosts.of_map(config, rendered)
+        wanted += host_configs.of_map(config, rendered)
     found = {
         provider.alias: Needs(
             set(permissions.BASE if provider.identity.hops else permissions.LISTING)
@@ -82,15 +82,20 @@ def _kms_key(key: str) -> str:
     return key
 
 
-def _of_host(host: Host, warnings: list[str]) -> Needs:
+def _of_host(host: HostConfig, warnings: list[str]) -> Needs:
     values.refuse_oversize(host.vm, host.where)
     settings = host.settings()
     # A profile may leave these to its map, or to the profiles that extend it.
     settings.raw = {"image": "ami-0", "size": "any"} | values.without_unset(settings.raw)
     launch = spec.parse(settings, host.name, None)
     needs = permissions.of_launch(launch)
-    deployed, method = settings.get("deploy", values.boolean, True), deploy.method_of(settings)
-    if deploy.auto_enrolls(host.profile, host.where) or (deployed and method == "userdata"):
+    deployed, method = (
+        settings.get("deploy", values.boolean, True),
+        deploy_settings.method_of(settings),
+    )
+    if deploy_settings.auto_enrolls(host.profile, host.where) or (
+        deployed and method == "userdata"
+    ):
         needs.actions.add("ec2:GetConsoleOutput")
     if deployed and method != "ssh":
         needs.actions.add("ec2:DescribeImages")

@@ -13,6 +13,7 @@ from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity import settings as identity_settings
+from saltext_ec2xacct.master import files
 from saltext_ec2xacct.onboarding import aliases
 from saltext_ec2xacct.onboarding import departures
 from saltext_ec2xacct.onboarding import inheritance
@@ -21,7 +22,6 @@ from saltext_ec2xacct.onboarding import provider_file
 from saltext_ec2xacct.onboarding.organization import Member
 from saltext_ec2xacct.onboarding.provider_file import Earlier
 from saltext_ec2xacct.onboarding.provider_file import Entry
-from saltext_ec2xacct.records import files
 
 _SECRETS = ("key", "token", "external_id")
 

@@ -48,7 +48,7 @@ def ext_pillar(
     try:
         _compiler.reserve(_KEY, pillar)
 
-        from saltext_ec2xacct.operations import minion_data
+        from saltext_ec2xacct.targeting import minion_data
 
         data = minion_data.of(__opts__, minion_id, minion_data.Options.read(extra, options))
     except Exception as error:

@@ -36,8 +36,8 @@ def targets(tgt: str | list[str], tgt_type: str = "glob") -> dict[str, dict[str,
     """
     from salt.exceptions import SaltClientError
 
-    from saltext_ec2xacct.operations import roster
     from saltext_ec2xacct.runtime import failures
+    from saltext_ec2xacct.targeting import roster
 
     def matching(names: Iterable[str]) -> Iterable[str]:
         entries = {name: name for name in names}

@@ -17,16 +17,16 @@ from saltext_ec2xacct.runtime import failures
 
 #: The module whose ``run(cloud, arguments)`` makes each report.
 _RUNNERS = {
-    "action": "operations.action",
-    "apply": "operations.apply",
-    "audit": "operations.audit",
-    "enroll": "operations.enroll",
-    "inventory": "operations.inventory",
-    "plan": "operations.plan",
+    "action": "upkeep.action",
+    "apply": "reconcile.apply",
+    "audit": "upkeep.audit",
+    "enroll": "enrolment.enroll",
+    "inventory": "upkeep.inventory",
+    "plan": "reconcile.plan",
     "policy": "onboarding.policy",
     "preflight": "onboarding.preflight",
     "providers": "onboarding.providers",
-    "userdata": "operations.groups",
+    "userdata": "enrolment.groups",
 }
 
 

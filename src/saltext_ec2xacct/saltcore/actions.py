@@ -9,8 +9,8 @@ from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import alias_of
 from saltext_ec2xacct.config.cloud_files import names_in
-from saltext_ec2xacct.planning.requests import Action
-from saltext_ec2xacct.planning.requests import changes_something
+from saltext_ec2xacct.hosts.requests import Action
+from saltext_ec2xacct.hosts.requests import changes_something
 from saltext_ec2xacct.saltcore import entry
 from saltext_ec2xacct.saltcore import jobs
 from saltext_ec2xacct.saltcore import selection

@@ -19,9 +19,9 @@ from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import cloud_config_beside
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.planning.requests import Target
+from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.runtime import failures
-from saltext_ec2xacct.runtime.master import Master
 from saltext_ec2xacct.saltcore import startup
 from saltext_ec2xacct.saltcore.jobs import Job
 

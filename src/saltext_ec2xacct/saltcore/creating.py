@@ -10,19 +10,19 @@ import salt.utils.data
 import salt.utils.yaml
 from salt.exceptions import SaltCloudSystemExit
 
-from saltext_ec2xacct.commands import create as create_command
-from saltext_ec2xacct.config.hosts import Host
+from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.deploy import minion
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.planning import creation
-from saltext_ec2xacct.planning.creation import Plan
-from saltext_ec2xacct.planning.creation import Taken
-from saltext_ec2xacct.planning.requests import Create
+from saltext_ec2xacct.hosts.requests import Create
+from saltext_ec2xacct.lifecycle import create as create_command
+from saltext_ec2xacct.lifecycle import creation
+from saltext_ec2xacct.lifecycle.creation import Plan
+from saltext_ec2xacct.lifecycle.creation import Taken
+from saltext_ec2xacct.master.events import Place
 from saltext_ec2xacct.runtime import batch
 from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.runtime.batch import Outcome
 from saltext_ec2xacct.runtime.batch import Task
-from saltext_ec2xacct.runtime.events import Place
 from saltext_ec2xacct.saltcore.command import Command
 from saltext_ec2xacct.saltcore.command import Data
 from saltext_ec2xacct.saltcore.command import local_failures
@@ -35,13 +35,13 @@ log = logging.getLogger(__name__)
 class Order:
     """A host to create, and whether its key is for this master."""
 
-    host: Host
+    host: HostConfig
     local_master: bool = True
     #: The map's hosts that must be up first.
     requires: Sequence[str] = ()
 
 
-def prepare(command: Command, wanted: Sequence[Host], readopt: bool = False) -> Plan:
+def prepare(command: Command, wanted: Sequence[HostConfig], readopt: bool = False) -> Plan:
     """Plan the creates, and tell of a refusal and of each name that is taken."""
     try:
         with local_failures():
@@ -61,7 +61,7 @@ def prepare(command: Command, wanted: Sequence[Host], readopt: bool = False) -> 
     return plan
 
 
-def _place(host: Host) -> Place:
+def _place(host: HostConfig) -> Place:
     try:
         return Place(host.ours.account().known_id, host.region)
     except Failure:  # These settings may be the very problem.
@@ -127,7 +127,7 @@ def _create(command: Command, plan: Plan, order: Order, requires: Sequence[str])
         }
         return {"test": True, "would": "create", "provider": host.vm["provider"]} | shown
     if command.workers and command.opts.get("map"):  # Workers cannot share the terminal.
-        host = Host(host.config, host.key, {"display_ssh_output": False} | host.vm)
+        host = HostConfig(host.config, host.key, {"display_ssh_output": False} | host.vm)
     if launch:
         return create_command.run(command.master, host, launch, order.local_master)
     result = command.view().create(host.vm, local_master=order.local_master)
@@ -150,7 +150,7 @@ def _why_not_up(command: Command, taken: Taken) -> str | None:
     return "whose create did not finish. ec2xacct.apply finishes it" if unfinished else None
 
 
-def _note(command: Command, plan: Plan, host: Host, outcome: Outcome[Data | Taken]) -> None:
+def _note(command: Command, plan: Plan, host: HostConfig, outcome: Outcome[Data | Taken]) -> None:
     if isinstance(outcome.result, Taken):
         _note_taken(command, host.name, outcome.result)
         return

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from salt.exceptions import SaltCloudSystemExit
 
-from saltext_ec2xacct.commands import destroy as destroy_command
 from saltext_ec2xacct.config.cloud_files import names_in
-from saltext_ec2xacct.planning.requests import Action
-from saltext_ec2xacct.planning.requests import Target
+from saltext_ec2xacct.hosts.requests import Action
+from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.lifecycle import destroy as destroy_command
+from saltext_ec2xacct.master.events import Place
 from saltext_ec2xacct.runtime import batch
 from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.runtime.batch import Task
-from saltext_ec2xacct.runtime.events import Place
 from saltext_ec2xacct.saltcore import selection
 from saltext_ec2xacct.saltcore.command import Command
 from saltext_ec2xacct.saltcore.command import Data

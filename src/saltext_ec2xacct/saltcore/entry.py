@@ -13,22 +13,22 @@ from dataclasses import field
 
 from salt.exceptions import SaltCloudSystemExit
 
-from saltext_ec2xacct.commands import create as create_command
-from saltext_ec2xacct.commands.calls import Call
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import alias_of
-from saltext_ec2xacct.config.hosts import Host
+from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.planning import creation
-from saltext_ec2xacct.planning.creation import Taken
-from saltext_ec2xacct.planning.requests import Create
-from saltext_ec2xacct.planning.requests import Target
-from saltext_ec2xacct.planning.requests import changes_something
+from saltext_ec2xacct.functions.calls import Call
+from saltext_ec2xacct.hosts.requests import Create
+from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.hosts.requests import changes_something
+from saltext_ec2xacct.lifecycle import create as create_command
+from saltext_ec2xacct.lifecycle import creation
+from saltext_ec2xacct.lifecycle.creation import Taken
+from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.runtime import failures
 from saltext_ec2xacct.runtime import interrupts
-from saltext_ec2xacct.runtime.master import Master
 from saltext_ec2xacct.saltcore import compatibility
 from saltext_ec2xacct.saltcore import jobs
 from saltext_ec2xacct.saltcore import selection
@@ -168,7 +168,7 @@ def create(dunders: Dunders, vm: object, call: str | None) -> object:
             raise Failure("create cannot be run with -a or -f. Use -p or -m.")
         compatibility.require()
         aim = _aim_of(dunders)
-        host = Host(aim.master.config, vm["name"], {"provider": aim.alias} | vm)
+        host = HostConfig(aim.master.config, vm["name"], {"provider": aim.alias} | vm)
         plan = creation.plan(aim.master, Create([host]), readopt=True)
         with interrupts.caught():
             result = plan.taken.get(host.name) or create_command.run(

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from saltext_ec2xacct.config.cloud import DRIVER
-from saltext_ec2xacct.config.hosts import Host
+from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.planning import hard_maps
-from saltext_ec2xacct.planning import search
-from saltext_ec2xacct.planning.creation import Plan
-from saltext_ec2xacct.planning.creation import Taken
-from saltext_ec2xacct.planning.requests import Target
+from saltext_ec2xacct.hosts import search
+from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.lifecycle.creation import Plan
+from saltext_ec2xacct.lifecycle.creation import Taken
+from saltext_ec2xacct.reconcile import hard_maps
 from saltext_ec2xacct.saltcore import creating
 from saltext_ec2xacct.saltcore import destroying
 from saltext_ec2xacct.saltcore import maps
@@ -44,7 +44,7 @@ def map_data(command: Command, cached: bool) -> Data:
     if opts.get("hard"):
         with local_failures():
             planned.strays = hard_maps.strays(command.master, whole, search.regions_of(mapped))
-    wanted = [Host(command.config, key, vm) for key, vm in planned["create"].items()]
+    wanted = [HostConfig(command.config, key, vm) for key, vm in planned["create"].items()]
     planned.plan = creating.prepare(command, wanted)
     for host in wanted:
         if host.name in planned.plan.taken:
@@ -65,7 +65,7 @@ def _stray_key(target: Target) -> tuple[str, str, str]:
 def run_map(command: Command, dmap: Data) -> Data:
     """Carry a map out. Core orders the hosts and sets up any new master; the creates are ours."""
     config = command.config
-    wanted = {key: Host(config, key, vm) for key, vm in dmap["create"].items()}
+    wanted = {key: HostConfig(config, key, vm) for key, vm in dmap["create"].items()}
     plan = dmap.plan if isinstance(dmap, PlannedMap) else Plan({}, {})
     if any(host.provider and host.name not in plan.launches for host in wanted.values()):
         plan = creating.prepare(command, list(wanted.values()))
@@ -83,7 +83,7 @@ def run_map(command: Command, dmap: Data) -> Data:
     def collect(vm: Data, local_master: bool = True) -> object:
         key = next(key for key, own in dmap["create"].items() if own is vm)
         requires = [str(name) for name in as_names(vm.get("requires"))]
-        order = Order(Host(config, key, vm), local_master, requires)
+        order = Order(HostConfig(config, key, vm), local_master, requires)
         if vm.get("make_master") is not True or new_master:
             orders.append(order)
             return {}

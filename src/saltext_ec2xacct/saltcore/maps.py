@@ -1,9 +1,9 @@
 """Reads the map of a command, and refuses one that core would act on wrongly."""
 
 from saltext_ec2xacct.config import cloud_files
-from saltext_ec2xacct.config import hosts
+from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config import sources
-from saltext_ec2xacct.config.hosts import Host
+from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.saltcore import jobs
 from saltext_ec2xacct.saltcore.command import Command
@@ -45,11 +45,11 @@ def require_profiles(command: Command, rendered: Data) -> None:
         )
 
 
-def hosts_of(command: Command, rendered: Data) -> list[Host]:
+def hosts_of(command: Command, rendered: Data) -> list[HostConfig]:
     """Give a map's hosts, and take those of a disabled provider out of ``rendered``."""
     for profile, entries in rendered.items():
         rendered[profile] = dict(entries)
-    mapped = hosts.enabled_of_map(command.config, rendered)
+    mapped = host_configs.enabled_of_map(command.config, rendered)
     for host in mapped:
         alias, _, driver = str(host.vm["provider"]).partition(":")
         if driver not in command.opts["providers"].get(alias, ()):
@@ -59,7 +59,7 @@ def hosts_of(command: Command, rendered: Data) -> list[Host]:
 
 def foreign(command: Command, rendered: Data) -> Data:
     """Give a map less our hosts, which core would seek in every other driver too."""
-    ours = {host.key for host in hosts.of_map(command.config, rendered) if host.provider}
+    ours = {host.key for host in host_configs.of_map(command.config, rendered) if host.provider}
     return {
         profile: {key: entry for key, entry in entries.items() if key not in ours}
         for profile, entries in rendered.items()

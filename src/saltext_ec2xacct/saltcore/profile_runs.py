@@ -4,16 +4,16 @@ import functools
 import logging
 from collections.abc import Sequence
 
-from saltext_ec2xacct.config import hosts
+from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config import sources
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud_files import main_file
 from saltext_ec2xacct.config.cloud_files import names_in
-from saltext_ec2xacct.config.hosts import Host
+from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.planning import creation
-from saltext_ec2xacct.planning.creation import Taken
+from saltext_ec2xacct.lifecycle import creation
+from saltext_ec2xacct.lifecycle.creation import Taken
 from saltext_ec2xacct.runtime.batch import Outcome
 from saltext_ec2xacct.saltcore import creating
 from saltext_ec2xacct.saltcore import jobs
@@ -31,7 +31,7 @@ def create(command: Command, vm_: Data, local_master: bool, **rest: object) -> o
     if not jobs.is_cli(command.opts) and "test" in vm_:
         vm_ = dict(vm_)
         command = command.rehearsing(jobs.is_test(vm_.pop("test")))
-    host = Host(command.config, vm_["name"], vm_)
+    host = HostConfig(command.config, vm_["name"], vm_)
     if not (host.provider or command.job.test):
         return command.original(command.mapper, vm_, local_master, **rest)
     idempotent = command.job.idempotent
@@ -72,7 +72,7 @@ def _run_profile(command: Command, profile: str, names: object, vm_overrides: Da
     by_name = {k: v for k, v in (vm_overrides or {}).items() if k in keys and isinstance(v, dict)}
     flat = {k: v for k, v in (vm_overrides or {}).items() if k not in by_name}
     wanted = [
-        hosts.of_profile(
+        host_configs.of_profile(
             command.config, profile, key, flat | by_name.get(key, {}) | {"name": key}, main
         )
         for key in keys
@@ -110,7 +110,7 @@ def _in_other_drivers(command: Command) -> dict[str, str]:
 
 
 def _run_foreign_profile(
-    command: Command, wanted: Sequence[Host], profile: str, vm_overrides: Data | None
+    command: Command, wanted: Sequence[HostConfig], profile: str, vm_overrides: Data | None
 ) -> Data:
     """Leave another driver's hosts to core, which skips a name that is live in EC2 too."""
     ours: dict[str, Data] = {}

@@ -3,10 +3,10 @@
 import contextvars
 import logging
 
-from saltext_ec2xacct.commands import listing
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.fleet import survey
-from saltext_ec2xacct.planning import search
+from saltext_ec2xacct.functions import listing
+from saltext_ec2xacct.hosts import search
 from saltext_ec2xacct.saltcore import maps
 from saltext_ec2xacct.saltcore.command import Command
 from saltext_ec2xacct.saltcore.command import Data

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from saltext_ec2xacct.config import hosts
+from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config import sources
 from saltext_ec2xacct.config.cloud_files import names_in
-from saltext_ec2xacct.config.hosts import Host
+from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.planning import targets
-from saltext_ec2xacct.planning.requests import Action
-from saltext_ec2xacct.planning.requests import Target
-from saltext_ec2xacct.runtime.events import Place
+from saltext_ec2xacct.hosts import targets
+from saltext_ec2xacct.hosts.requests import Action
+from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.master.events import Place
 from saltext_ec2xacct.saltcore import maps
 from saltext_ec2xacct.saltcore.command import Command
 from saltext_ec2xacct.saltcore.command import Data
@@ -76,9 +76,9 @@ def get_running_by_names(
     if profile and profile not in command.opts["profiles"]:
         raise ConfigError(sources.why_undefined(command.config, profile))
     theirs = command.original(command.others(), names, query, cached, profile)
-    subjects: Sequence[str | Host] = [str(name) for name in as_names(names)]
+    subjects: Sequence[str | HostConfig] = [str(name) for name in as_names(names)]
     if profile:
-        wanted = (hosts.of_profile(command.config, profile, name, {}) for name in subjects)
+        wanted = (host_configs.of_profile(command.config, profile, name, {}) for name in subjects)
         subjects = [host for host in wanted if host.provider]
     return _confirm(command, Action("destroy", subjects, foreign=names_in(theirs)), theirs)
 

@@ -10,8 +10,6 @@ import salt.modules.cloud
 import salt.states.cloud
 from salt.exceptions import SaltCloudException
 
-from saltext_ec2xacct.commands import named_volumes
-from saltext_ec2xacct.commands.calls import Call
 from saltext_ec2xacct.config import sources
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
@@ -19,7 +17,9 @@ from saltext_ec2xacct.config.cloud import alias_of
 from saltext_ec2xacct.config.cloud_files import names_in
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.runtime.master import Master
+from saltext_ec2xacct.functions import named_volumes
+from saltext_ec2xacct.functions.calls import Call
+from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.saltcore import compatibility
 from saltext_ec2xacct.saltcore import destroying
 from saltext_ec2xacct.saltcore import hooks

@@ -9,8 +9,8 @@ from concurrent.futures import Future
 from typing import NamedTuple
 from typing import Protocol
 
-from saltext_ec2xacct.config.multipart import GZIP
 from saltext_ec2xacct.deploy import report
+from saltext_ec2xacct.deploy.multipart import GZIP
 
 
 class Outcome(NamedTuple):

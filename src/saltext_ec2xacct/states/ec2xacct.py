@@ -45,7 +45,7 @@ def present(
     .. versionadded:: 1.1.0
     """
     # Every state run loads this module, so the rest is imported only when it is needed.
-    state = importlib.import_module("saltext_ec2xacct.operations.present")
+    state = importlib.import_module("saltext_ec2xacct.reconcile.present")
     opts = globals()["__opts__"]
     test = settings.pop("test", False) or opts.get("test") or False
     args = {"name": name, "profile": profile, "allow_stop": allow_stop, "adopt": adopt}

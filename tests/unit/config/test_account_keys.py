@@ -4,11 +4,11 @@ import pytest
 import salt.utils.aws
 from salt.exceptions import CommandExecutionError
 
-from saltext_ec2xacct.config import hosts
-from saltext_ec2xacct.config import validation
+from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config.cloud_files import CloudFiles
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.identity.settings import ACCOUNT_KEYS
+from saltext_ec2xacct.lifecycle import validation
 from saltext_ec2xacct.override import callers
 from tests.support.fleet import DEV
 from tests.support.fleet import PROD
@@ -25,7 +25,7 @@ def load(fleet):
 def check(config, profile="prod-web", **overrides):
     warnings = []
     validation.check(
-        hosts.of_profile(config, profile, "web1", {"deploy": False, **overrides}), warnings
+        host_configs.of_profile(config, profile, "web1", {"deploy": False, **overrides}), warnings
     )
     return warnings
 

@@ -5,7 +5,7 @@ import copy
 import pytest
 from salt.exceptions import SaltCloudException
 
-from saltext_ec2xacct.config import hosts
+from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config import redact
 from saltext_ec2xacct.config.cloud import CloudConfig
 from tests.support import driver
@@ -76,5 +76,5 @@ def test_another_region_does_not_hide_a_taken_name(fleet, how):
 
 def test_a_secret_under_another_tools_name_is_not_published(fleet):
     fleet.provider("prod", aws_secret_access_key="not-for-events")
-    host = hosts.of_profile(CloudConfig(fleet.client().opts), "prod-web", "web1", {})
+    host = host_configs.of_profile(CloudConfig(fleet.client().opts), "prod-web", "web1", {})
     assert copy.deepcopy(redact.for_deploy(host)[0])["aws_secret_access_key"] == redact.HIDDEN

@@ -7,7 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 from saltext_ec2xacct.config import keys
-from saltext_ec2xacct.config import login
+from saltext_ec2xacct.deploy import login
 from saltext_ec2xacct.ec2 import interfaces
 from saltext_ec2xacct.ec2 import model
 from saltext_ec2xacct.ec2 import request

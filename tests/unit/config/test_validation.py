@@ -6,12 +6,12 @@ import logging
 import pytest
 import salt.config
 
-from saltext_ec2xacct.config import hosts
+from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config import redact
-from saltext_ec2xacct.config import user_data
-from saltext_ec2xacct.config import validation
 from saltext_ec2xacct.config.cloud import CloudConfig
+from saltext_ec2xacct.deploy import user_data
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.lifecycle import validation
 from tests.support.fleet import PROD
 
 
@@ -19,7 +19,7 @@ def host_of(fleet, **overrides):
     """As -p makes it, with the file that Salt takes for the main one merged in."""
     opts = salt.config.cloud_config(str(fleet.salt.config_dir / "cloud"))
     main = salt.config.load_config(opts["conf_file"], "", opts["conf_file"])
-    return hosts.of_profile(CloudConfig(opts), "prod-web", "web1", overrides, main)
+    return host_configs.of_profile(CloudConfig(opts), "prod-web", "web1", overrides, main)
 
 
 def test_a_whole_node_is_adopted_in_silence(fleet):

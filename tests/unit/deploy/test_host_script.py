@@ -10,7 +10,7 @@ import salt.config
 import salt.version
 import yaml
 
-from saltext_ec2xacct.config import host_script
+from saltext_ec2xacct.deploy import host_script
 from saltext_ec2xacct.deploy import report
 from tests.support import guest as confinement
 from tests.support.deploying import AWKWARD

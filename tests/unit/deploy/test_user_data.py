@@ -13,7 +13,7 @@ from email.mime.text import MIMEText
 
 import pytest
 
-from saltext_ec2xacct.config import host_script
+from saltext_ec2xacct.deploy import host_script
 from saltext_ec2xacct.errors import ConfigError
 from tests.support.deploying import AWKWARD
 from tests.support.deploying import settings_of

@@ -1,0 +1,202 @@
+"""A host that a command is about: its settings, layered as core layers them."""
+
+import copy
+import functools
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import salt.utils.dictupdate
+
+from saltext_ec2xacct import spelling
+from saltext_ec2xacct import values
+from saltext_ec2xacct.config import keys
+from saltext_ec2xacct.config import links
+from saltext_ec2xacct.config.cloud import DRIVER
+from saltext_ec2xacct.config.cloud import CloudConfig
+from saltext_ec2xacct.config.sources import Document
+from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2.settings import Settings
+from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.fleet.provider import Provider
+from saltext_ec2xacct.identity import settings as identity_settings
+from saltext_ec2xacct.spelling import KeyWarning
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class HostConfig:
+    config: CloudConfig
+    #: What core knows it by: a map's key, which YAML may have made a number.
+    key: Any
+    #: As core hands it to ``create``.
+    vm: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return values.text(self.vm["name"], f"{self.where}: the name {self.vm['name']!r}")
+
+    @property
+    def where(self) -> str:
+        profile = self.vm.get("profile")
+        return f"Profile '{profile}' ({self.key})" if profile else f"Host '{self.key}'"
+
+    @property
+    def provider(self) -> Provider | None:
+        """Give its provider, or None for another driver's host."""
+        alias, _, driver = str(self.vm.get("provider")).partition(":")
+        return self.config.providers.get(alias) if driver in (DRIVER, "") else None
+
+    @property
+    def ours(self) -> Provider:
+        return self.provider or self.config.provider_named(self.vm.get("provider"))
+
+    @property
+    def region(self) -> str:
+        location = self.vm.get("location")
+        if not location:
+            values.refuse_link(self.profile.get("location"), f"{self.where}: location")
+        return self.ours.region(location, self.where)
+
+    @property
+    def profile(self) -> Document:
+        """Give its profile, with any link that resolved to nothing put back."""
+        name = self.vm.get("profile")
+        lineage = (entry for _, entry in self.config.sources.profile_lineage(name))
+        return links.restore(self.config.opts.get("profiles", {}).get(name, {}), lineage)
+
+    @property
+    def minion_id(self) -> str:
+        """Give its minion's id. Core reads ``use_fqdn`` and ``domain`` from the host alone."""
+        return minion_id(self.name, {**self.vm, "minion": self.layered.get("minion")})
+
+    @functools.cached_property
+    def layered(self) -> dict[str, Any]:
+        """Layer its settings. Unlike Salt, never borrow from a provider whose alias is ``ec2``."""
+        opts = self.config.opts
+        result: dict[str, Any] = {}
+        for layer in (
+            {key: opts[key] for key in keys.HOST_OR_MAIN if key in opts},
+            self.provider.settings if self.provider else {},
+            opts.get("profiles", {}).get(self.vm.get("profile"), {}),
+            self.vm,
+        ):
+            for key, value in layer.items():
+                both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+                result[key] = {**result[key], **value} if both else value
+        result.pop("profiles", None)
+        result.pop("providers", None)  # With -p, core merges the main cloud file into the host.
+        return result
+
+    def settings(self, warnings: list[str] | None = None) -> Settings:
+        return Settings(self.where, self.layered, ([] if warnings is None else warnings).append)
+
+    def check_keys(self, warnings: list[str]) -> None:
+        """Refuse keys that would choose another account, and warn of those that have no effect."""
+        values.refuse_oversize(self.vm, self.where)
+        self._refuse_own_identity()
+        if not self.layered.get("image_owner") or values.is_link(self.layered["image_owner"]):
+            for layer in (self.profile, self.ours.settings):
+                values.refuse_link(layer.get("image_owner"), f"{self.where}: image_owner")
+        own, main = self.ours.settings, self.config.opts
+        warnings += (
+            KeyWarning(
+                f"{self.where}: {key} is ignored here. Put it in provider '{self.ours.alias}'."
+            )
+            for key in keys.PROVIDER_ONLY
+            if self.vm.get(key) not in (None, own.get(key), main.get(key))
+        )
+        # A reactor adopts an instance by passing on the whole node of a cache event.
+        node = keys.node_fields() if self.vm.get("instance_id") else ()
+        # The provider's and the main file's are told once for the command.
+        mine = (key for key in self.layered if not (key in main or key in own or key in node))
+        warnings += spelling.ignored(self.where, keys.slips(mine))
+
+    def _refuse_own_identity(self) -> None:
+        own, main = self.ours.settings, (self.config.opts, self.config.sources.main.content)
+        identity_settings.reject_misspelt_role(self.vm, self.where)
+        identity_settings.refuse_links(own, self.ours.where)
+        for key in identity_settings.IDENTITY_KEYS:
+            values.refuse_link(self.profile.get(key), f"{self.where}: {key}")
+            value = self.vm.get(key)
+            if values.is_unset(value) or (value or None) == (own.get(key) or None):
+                continue
+            # With -p the main cloud file is merged in, and these may be another driver's.
+            if key in ("id", "key", "token") and any(value == file.get(key) for file in main):
+                continue
+            if key == "id" and (instances.is_id(str(value)) or value == self.vm.get("name")):
+                continue  # A node's id or a minion's, and no access key.
+            raise ConfigError(
+                f"{self.where}: {key} differs from that of provider '{self.ours.alias}', and "
+                "only a provider can choose the account. Put it in a provider of its own."
+            )
+
+
+def minion_id(name: str, settings: Document) -> str:
+    """Give the id under which core accepts a new host's key."""
+    minion = settings.get("minion")
+    minion = minion if isinstance(minion, Mapping) else {}
+    domain = (settings.get("use_fqdn") and settings.get("domain")) or minion.get("append_domain")
+    own = str(minion.get("id", name))
+    return f"{own}.{domain}" if domain else own
+
+
+def _combined(*layers: Document) -> dict[str, Any]:
+    vm: dict[str, Any] = {}
+    for layer in layers:
+        own = {key: value for key, value in layer.items() if key != "profiles"}
+        vm = salt.utils.dictupdate.update(vm, copy.deepcopy(own))
+    return vm
+
+
+def _provider_settings(config: CloudConfig, provider: object) -> Document:
+    alias, _, driver = str(provider).partition(":")
+    found: Document = config.opts["providers"].get(alias, {}).get(driver, {})
+    return found
+
+
+def of_profile(
+    config: CloudConfig,
+    profile: str,
+    key: object,
+    overrides: Document,
+    main: Document | None = None,
+) -> HostConfig:
+    entry = config.opts["profiles"][profile]
+    if chosen := overrides.get("provider"):
+        alias, _, driver = str(chosen).partition(":")
+        driver = driver or next(iter(config.opts["providers"].get(alias, ())), DRIVER)
+        overrides = {**overrides, "provider": f"{alias}:{driver}"}
+    provider = _provider_settings(config, overrides.get("provider") or entry["provider"])
+    return HostConfig(config, key, _combined(main or {}, provider, entry, {"name": key}, overrides))
+
+
+def of_map(config: CloudConfig, rendered: Mapping[str, Document]) -> list[HostConfig]:
+    found: dict[Any, HostConfig] = {}
+    for profile, entries in rendered.items():
+        if profile not in config.opts["profiles"]:
+            continue  # Core reports it.
+        for key, overrides in entries.items():
+            host = of_profile(config, profile, key, overrides)
+            if key in found and found[key].vm["provider"] != host.vm["provider"]:
+                raise ConfigError(
+                    f"The map has {key} under both {found[key].vm['provider']} and "
+                    f"{host.vm['provider']}, and Salt would act on only one. Rename one."
+                )
+            found[key] = host
+    return list(found.values())
+
+
+def enabled_of_map(config: CloudConfig, rendered: dict[str, dict[Any, Any]]) -> list[HostConfig]:
+    """List a map's hosts, less those of a disabled provider, which core is made to forget."""
+    kept = []
+    for host in of_map(config, rendered):
+        if host.provider and not host.provider.enabled:
+            log.warning("%s is skipped: provider '%s' is not enabled.", host.key, host.ours.alias)
+            for entries in rendered.values():
+                entries.pop(host.key, None)
+        else:
+            kept.append(host)
+    return kept

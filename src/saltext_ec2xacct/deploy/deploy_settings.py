@@ -1,0 +1,202 @@
+"""Reads the settings of a deploy without SSH, and refuses what it cannot do."""
+
+import hashlib
+import pathlib
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+from typing import cast
+from typing import get_args
+
+import salt.utils.crypt
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.config.cloud import DRIVER
+from saltext_ec2xacct.config.host_configs import HostConfig
+from saltext_ec2xacct.deploy import installer
+from saltext_ec2xacct.ec2.query import Params
+from saltext_ec2xacct.ec2.settings import Settings
+from saltext_ec2xacct.ec2.spec import Spec
+from saltext_ec2xacct.errors import ConfigError
+
+Method = Literal["ssh", "userdata", "ssm"]
+
+#: Core's own settings, which its SSH deploy also takes from the main cloud file.
+_FROM_MAIN = (
+    *("script_args", "script_env", "master_finger", "master_sign_pub_file", "make_master"),
+    *("make_minion", "file_map", "inline_script", "preflight_cmds"),
+)
+#: What needs a login, and what to do without one.
+_NEEDS_SSH = {
+    "win_installer": "Deploy Windows with deploy_method: ssh",
+    "make_master": "Deploy a master with deploy_method: ssh",
+    "priv_key": "The host makes its own key, so remove priv_key and pub_key",
+    "file_map": "Write the files from userdata or a state, and set file_map: null",
+    "inline_script": "Run the commands from userdata or script, and set inline_script: null",
+    "preflight_cmds": "Run the commands from userdata or script, and set preflight_cmds: null",
+}
+_MINION_DEFAULTS = {
+    "master": "salt",
+    "log_level": "info",
+    "hash_type": "sha256",
+    # It may knock before its key is accepted, and would exit if an older key still had its id.
+    "rejected_retry": True,
+}
+
+
+@dataclass(frozen=True)
+class Deploy:
+    where: str
+    method: Method
+    timeout: float
+    minion_id: str
+    #: The minion's configuration, less its id.
+    minion: dict[str, object]
+    grains: dict[str, object]
+    pki_dir: str
+    keysize: int
+    #: The text of ``master_sign_pub_file``. Empty if there is none.
+    master_sign_key: str
+    installer: installer.Installer
+    #: Whether the minion is to answer to this master.
+    answers_here: bool
+
+
+def method_of(settings: Settings) -> Method:
+    """Return ``deploy_method``, whether or not the host is to be deployed."""
+    name = settings.get("deploy_method", values.word, "ssh")
+    return cast(Method, values.choice(name, settings.at("deploy_method"), get_args(Method)))
+
+
+def auto_enrolls(profile: Mapping[str, object], where: str) -> bool:
+    """Read ``auto_enroll`` from the profile alone: a provider cannot open all of its profiles."""
+    value = profile.get("auto_enroll")
+    return not values.is_unset(value) and values.boolean(value, f"{where}: auto_enroll")
+
+
+def parse(host: HostConfig, settings: Settings) -> Deploy | None:
+    """Read a host's deploy. Return None if it is by SSH, or is turned off."""
+    method = method_of(settings)
+    if method == "ssh" or not settings.get("deploy", values.boolean, True):
+        return None
+    return parse_as(method, host, settings)
+
+
+def parse_as(method: Method, host: HostConfig, settings: Settings) -> Deploy:
+    """Read a host's deploy by this method, whichever its settings name."""
+    opts = host.config.opts
+    main = {key: opts[key] for key in _FROM_MAIN if key in opts}
+    settings = Settings(settings.where, {**main, **settings.raw}, settings.warn)
+    _refuse_what_needs_ssh(method, settings)
+    minion = _MINION_DEFAULTS | dict(settings.get("minion", values.mapping, {}))
+    own = Settings(settings.at("minion"), minion, settings.warn)
+    grains = {
+        **own.get("grains", values.mapping, {}),
+        **values.mapping(opts.get("grains") or {}, "Cloud option grains"),
+        **settings.get("grains", values.mapping, {}),
+    }
+    this_master = _fingerprint(pathlib.Path(opts["pki_dir"], "master.pub"), own)
+    minion["master_finger"] = _master_finger(settings, own, this_master)
+    for key in ("id", "append_domain", "grains"):  # The first two are part of Host.minion_id.
+        minion.pop(key, None)
+    if opts.get("enable_cloud_grains", True):
+        origin = {"provider": f"{host.ours.alias}:{DRIVER}", "profile": host.vm.get("profile")}
+        minion["grains"] = {"salt-cloud": {"driver": DRIVER, **origin}}
+    masterless = minion.get("file_client") == "local" or minion.get("master_type") == "disable"
+    root_dir = own.get("root_dir", values.text, "/")
+    return Deploy(
+        where=settings.where,
+        method=method,
+        timeout=settings.get("deploy_timeout", values.number, 900),
+        minion_id=host.minion_id,
+        minion=minion,
+        grains=grains,
+        pki_dir=_pki_dir(root_dir, own.get("pki_dir", values.text, "/etc/salt/pki/minion")),
+        keysize=max(2048, settings.get("keysize", values.integer, 4096)),
+        master_sign_key=settings.get("master_sign_pub_file", _public_key_file, ""),
+        installer=installer.parse(host, settings, minion | {"id": host.minion_id}),
+        answers_here=minion["master_finger"] == this_master and not masterless,
+    )
+
+
+def check_launch(deploy: Deploy, spec: Spec) -> None:
+    """Refuse a launch that user data cannot deploy."""
+    if deploy.method != "userdata":
+        return
+    if spec.adopt:
+        raise ConfigError(
+            f"{deploy.where}: user data runs only at an instance's first boot. With instance_id, "
+            "set deploy_method: ssm."
+        )
+    if spec.option("MaxCount") > 1:
+        raise ConfigError(
+            f"{deploy.where}: max_instance instances would share their user data, and so one "
+            "minion id. Give each a name of its own, or set deploy_method: ssm."
+        )
+
+
+def own_user_data(params: Params) -> bytes | None:
+    """Return a launch's user data, which is text if ``launch_options`` gave it."""
+    own: bytes | str | None = params.get("UserData")
+    return own.encode() if isinstance(own, str) else own
+
+
+def _refuse_what_needs_ssh(method: Method, settings: Settings) -> None:
+    for key, remedy in _NEEDS_SSH.items():
+        if settings.as_written(key):
+            raise ConfigError(
+                f"{settings.at(key)} does not work with deploy_method: {method}. {remedy}."
+            )
+    if not settings.get("make_minion", values.boolean, True):
+        raise ConfigError(
+            f"{settings.at('make_minion')} is False, which leaves deploy_method: {method} nothing "
+            "to do. Set deploy: False."
+        )
+
+
+def _fingerprint(public_key: pathlib.Path, minion: Settings) -> str:
+    """Return a key's fingerprint as the minion will compute it, or nothing if there is no key."""
+    hash_type = values.choice(
+        minion.raw["hash_type"], minion.at("hash_type"), sorted(hashlib.algorithms_guaranteed)
+    )
+    return str(salt.utils.crypt.pem_finger(str(public_key), sum_type=hash_type))
+
+
+def _master_finger(settings: Settings, minion: Settings, this_master: str) -> str:
+    configured = minion.get("master_finger", values.word) or settings.get(
+        "master_finger", values.word
+    )
+    if not configured and not this_master:
+        raise ConfigError(
+            f"{settings.where} needs master_finger, so that the host can tell its master from an "
+            "impostor: this machine has no master.pub. On the master, salt-key -F master prints it."
+        )
+    finger, hash_type = (configured or this_master).lower(), str(minion.raw["hash_type"])
+    pairs = hashlib.new(hash_type).digest_size
+    if not re.fullmatch(":".join(["[0-9a-f]{2}"] * pairs), finger):
+        raise ConfigError(
+            f"{settings.where}: master_finger must be {pairs} pairs of hexadecimal digits with "
+            f"colons between, as the minion's hash_type is {hash_type}. On the master, salt-key -F "
+            "master prints it by the master's hash_type."
+        )
+    return finger
+
+
+def _pki_dir(root_dir: str, pki_dir: str) -> str:
+    """Return where the minion looks for its key: Salt puts even an absolute path under its root."""
+    if pathlib.PurePosixPath(pki_dir).is_relative_to(root_dir):
+        return pki_dir
+    return posixpath.join(root_dir, pki_dir.lstrip("/"))
+
+
+def _public_key_file(value: object, where: str) -> str:
+    path = values.text(value, where)
+    try:
+        text = pathlib.Path(path).read_text("ascii", "replace")
+    except OSError as error:
+        raise ConfigError(f"{where}: cannot read {path}: {error.strerror}.") from error
+    if "PUBLIC KEY" not in text or "PRIVATE KEY" in text:
+        raise ConfigError(f"{where}: {path} is not a public key. Name master_sign.pub.")
+    return text

@@ -1,0 +1,111 @@
+"""Writes the script that makes a host a minion, and packs it for user data or Run Command."""
+
+import base64
+import gzip
+import hashlib
+import importlib.resources
+import json
+import shlex
+
+import salt.utils.cloud
+
+from saltext_ec2xacct.deploy import multipart
+from saltext_ec2xacct.deploy.deploy_settings import Deploy
+from saltext_ec2xacct.ec2.spec import MOST_USER_DATA
+from saltext_ec2xacct.errors import ConfigError
+
+#: The limit of an SSM document. That of a command's parameters is not published, and is higher.
+_MOST_COMMAND = 64 * 1024
+#: cloud-init runs scripts in the order of their names, so the user's own come first.
+_FILE_NAME = "zz-ec2xacct"
+
+
+def marker_of(client_token: str) -> str:
+    """Return what tells one deploy's reports from older ones, and outlasts an interrupted run."""
+    return hashlib.sha256(client_token.encode()).hexdigest()[:20]
+
+
+def for_host(deploy: Deploy, marker: str) -> str:
+    """Write the script for a host whose minion id is known."""
+    return _render(deploy, {**deploy.minion, "id": deploy.minion_id}, marker, "")
+
+
+def for_group(deploy: Deploy, profile: str) -> str:
+    """Write the script for hosts that call themselves ``PROFILE-INSTANCEID``."""
+    # The script puts this between double quotes, where YAML reads JSON's escapes.
+    return _render(deploy, deploy.minion, "-", json.dumps(f"{profile}-", ensure_ascii=False)[1:-1])
+
+
+def _render(deploy: Deploy, minion: dict[str, object], marker: str, id_prefix: str) -> str:
+    to_yaml = salt.utils.cloud.salt_config_to_yaml
+    installer = deploy.installer
+    variables = {
+        "method": deploy.method,
+        "marker": marker,
+        "id_prefix": id_prefix,
+        "pki_dir": deploy.pki_dir,
+        "keysize": str(deploy.keysize),
+        "url": installer.url,
+        "sha256": installer.sha256,
+        "minion": to_yaml(minion),
+        "grains": to_yaml(deploy.grains) if deploy.grains else "",
+        "master_sign": deploy.master_sign_key,
+        "script": installer.script,
+    }
+    env = shlex.join(["env", *(f"{name}={value}" for name, value in installer.env.items())])
+    settings = [
+        *(f"{name}={_quoted(value)}" for name, value in variables.items()),
+        " ".join(["set --", *map(_quoted, installer.args)]),
+        f'run() {{ {env} "$@" 3>&- 9>&-; }}',
+    ]
+    template = importlib.resources.files("saltext_ec2xacct.deploy") / "host_script.sh"
+    return template.read_text("utf-8").replace("# SETTINGS", "\n".join(settings))
+
+
+def _quoted(text: str) -> str:
+    """Quote even a plain word, which shellcheck would take for a command or a keyword."""
+    quoted = shlex.quote(text)
+    return f"'{text}'" if quoted == text else quoted
+
+
+def as_user_data(script: str, own: bytes | None, where: str) -> bytes:
+    """Add the script to the user's own user data. The result is gzipped only if it must be."""
+    whole = multipart.combine(own, script, _FILE_NAME, where) if own else script.encode()
+    if len(whole) > MOST_USER_DATA:
+        whole = _compress(whole)
+    if len(whole) > MOST_USER_DATA:
+        raise ConfigError(
+            f"{where}: userdata and the deploy script have {len(whole)} bytes even when gzipped, "
+            f"and EC2 allows {MOST_USER_DATA}. Shorten userdata or script, or set deploy_method: "
+            "ssm."
+        )
+    return whole
+
+
+def as_command(script: str, where: str) -> str:
+    """Wrap the script for Run Command, which would expand any ``{{ }}`` that it could see."""
+    packed = base64.b64encode(_compress(script.encode())).decode()
+    if len(packed) > _MOST_COMMAND:
+        raise ConfigError(
+            f"{where}: the deploy script has {len(packed)} bytes even when packed, and Run Command "
+            f"is sure to take only {_MOST_COMMAND}. Serve a large script from bootstrap_url."
+        )
+    return (
+        "file=$(mktemp) || exit\n"
+        "trap 'rm -f \"$file\"' EXIT\n"
+        f'echo {packed} | base64 -d | gzip -d >"$file" && sh "$file"'
+    )
+
+
+def _compress(data: bytes) -> bytes:
+    # With no time in it, a launch that is sent again is the same, as its client token demands.
+    return gzip.compress(data, mtime=0)
+
+
+def check_size(deploy: Deploy, own: bytes | None) -> None:
+    """Refuse a script that will not fit its channel, or user data that it cannot join."""
+    script = for_host(deploy, marker_of(""))
+    if deploy.method == "ssm":
+        as_command(script, deploy.where)
+    else:
+        as_user_data(script, own, deploy.where)

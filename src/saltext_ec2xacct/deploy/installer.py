@@ -1,0 +1,133 @@
+"""Reads how Salt is installed on a host that is deployed without SSH."""
+
+import re
+import shlex
+import urllib.parse
+from dataclasses import dataclass
+
+import salt.utils.cloud
+import salt.version
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.config import redact
+from saltext_ec2xacct.config.host_configs import HostConfig
+from saltext_ec2xacct.ec2.settings import Settings
+from saltext_ec2xacct.errors import ConfigError
+
+_PUBLISHED = (
+    "https://github.com/saltstack/salt-bootstrap/releases/latest/download/bootstrap-salt.sh"
+)
+#: What ``script`` holds when the user has none of their own.
+_SALTS_OWN = ("bootstrap-salt", "bootstrap-salt.sh")
+#: An option of Salt's installer whose value is the next argument, alone or last in a cluster.
+_TAKES_A_VALUE = re.compile("-[^AHJRTcgijkpsx]*[AHJRTcgijkpsx]")
+#: Given to a template in place of the minion's keys, to see whether it uses them.
+_NO_KEY = "ec2xacct-has-no-key"
+
+
+@dataclass(frozen=True)
+class Installer:
+    url: str
+    #: Empty if the download is not pinned.
+    sha256: str
+    #: The user's own, rendered, which runs in place of the download. Empty if there is none.
+    script: str
+    args: list[str]
+    env: dict[str, str]
+
+
+def parse(host: HostConfig, settings: Settings, minion: dict[str, object]) -> Installer:
+    """Read the settings. ``minion`` is the configuration, which a script's template may use."""
+    script = _own_script(host, settings, minion)
+    args = settings.get("script_args", _arguments, [])
+    if not script and not _names_a_release(args):
+        args = [*args, "stable", str(salt.version.__saltstack_version__.major)]
+    url = settings.get("bootstrap_url", _url, _PUBLISHED)
+    sha256 = settings.get("bootstrap_sha256", _sha256, "")
+    if url.startswith("http:") and not sha256 and not script:
+        settings.warn(
+            f"{settings.at('bootstrap_url')} is not https, and the host runs it as root. Pin it "
+            "with bootstrap_sha256."
+        )
+    return Installer(url, sha256, script, args, settings.get("script_env", _environment, {}))
+
+
+def _arguments(value: object, where: str) -> list[str]:
+    if isinstance(value, list):
+        return [values.text(item, where) for item in value]
+    try:
+        return shlex.split(values.text(value, where))
+    except ValueError as error:
+        raise ConfigError(f"{where} cannot be split into arguments: {error}.") from error
+
+
+def _names_a_release(args: list[str]) -> bool:
+    """Tell whether an argument is neither an option nor its value, as ``git`` in ``-p git`` is."""
+    remaining = iter(args)
+    for argument in remaining:
+        if not argument.startswith("-"):
+            return True
+        if _TAKES_A_VALUE.fullmatch(argument):
+            next(remaining, None)
+    return False
+
+
+def _url(value: object, where: str) -> str:
+    url = values.word(value, where)
+    if not re.fullmatch(r"(https?://[^\s/\[\]]+|https?://\[[\w:]+\][:\d]*|file://)(/\S*)?", url):
+        raise ConfigError(f"{where} must be an https://, http:// or file:// URL.")
+    if "@" in urllib.parse.urlsplit(url).netloc:
+        raise ConfigError(f"{where} cannot hold a password, which others could read in AWS.")
+    return url
+
+
+def _sha256(value: object, where: str) -> str:
+    digest = values.word(value, where).lower()
+    if not re.fullmatch("[0-9a-f]{64}", digest):
+        raise ConfigError(f"{where} must be the 64 hexadecimal digits that sha256sum prints.")
+    return digest
+
+
+def _environment(value: object, where: str) -> dict[str, str]:
+    env = {
+        str(name): str(item) if isinstance(item, bool) else values.text(item, f"{where}: {name}")
+        for name, item in values.mapping(value, where).items()
+        if item is not None
+    }
+    for name in env:
+        if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+            raise ConfigError(f"{where}: {name!r} cannot be the name of a variable.")
+    return env
+
+
+def _own_script(host: HostConfig, settings: Settings, minion: dict[str, object]) -> str:
+    name, where = settings.get("script", values.word, _SALTS_OWN[0]), settings.at("script")
+    if name in _SALTS_OWN:
+        return ""
+    vm = redact.without_aws_secrets(host.layered) | {"priv_key": _NO_KEY, "pub_key": _NO_KEY}
+    opts = redact.for_templates(host.config.opts)
+    try:
+        script = str(salt.utils.cloud.os_script(name, vm, opts, minion))
+    except OSError as error:
+        raise ConfigError(f"{where}: cannot read {name}: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise ConfigError(f"{where}: {name} is not UTF-8 text. Save it as UTF-8.") from error
+    except Exception as error:  # A template may raise anything, and the message may quote it.
+        line = f" at line {error.lineno}" if hasattr(error, "lineno") else ""
+        raise ConfigError(
+            f"{where}: {name} cannot be rendered{line} ({type(error).__name__})."
+        ) from None
+    if not script:
+        raise ConfigError(f"{where}: {name} is empty, or is not in deploy_scripts_search_path.")
+    if _NO_KEY in script:
+        raise ConfigError(
+            f"{where}: {name} writes the minion's key, but without SSH the host makes its own. "
+            "Remove priv_key and pub_key from it."
+        )
+    if redact.quotes_a_secret(script, host.layered):
+        raise ConfigError(
+            f"{where}: {name} holds one of the profile's passwords, which others could read in "
+            "AWS. Remove it."
+        )
+    # Jinja drops the last newline.
+    return values.text(script.removeprefix("\ufeff"), where) + "\n"

@@ -1,0 +1,1 @@
+"""Making minions of instances that something else launched, such as an autoscaling group."""

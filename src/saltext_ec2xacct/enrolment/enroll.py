@@ -1,0 +1,246 @@
+"""``ec2xacct.enroll``: accepts a pending key if AWS vouches for it.
+
+A pending id is a stranger's text. It is only ever compared, and what reaches AWS is an instance id.
+"""
+
+import collections
+import dataclasses
+import functools
+import pathlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.config import arguments
+from saltext_ec2xacct.config.cloud_files import CloudFiles
+from saltext_ec2xacct.deploy import deploy_settings
+from saltext_ec2xacct.deploy import report
+from saltext_ec2xacct.ec2 import console
+from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.enrolment import groups
+from saltext_ec2xacct.enrolment import knocks
+from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.fleet import fanout
+from saltext_ec2xacct.fleet.provider import Provider
+from saltext_ec2xacct.master import minion_keys
+from saltext_ec2xacct.master.events import Place
+from saltext_ec2xacct.master.launches import Record
+from saltext_ec2xacct.master.master import Master
+
+_MINION_ID = re.compile("(.+)-(i-(?:[0-9a-f]{17}|[0-9a-f]{8}))")
+_LOCK, _LOCK_PATIENCE = "the enrolment of minions", 60
+#: Few, since EC2 allows an account about 20 reads of a console a second.
+_CONCURRENCY = 8
+
+
+class _Unproven(Failure):
+    """A key fails a condition, as a stranger's does. Any other failure is of the check itself."""
+
+
+@dataclass(frozen=True)
+class _Claim:
+    """What a pending key says of itself."""
+
+    minion_id: str
+    public_key: str
+    profile: str
+    instance_id: str
+    provider: Provider
+
+
+def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
+    """Go through the pending keys, or the one of ``id``."""
+    cloud.require_whole()  # A file that Salt could not read may be the one that says no.
+    master, test = Master.of(cloud.config), values.boolean(args["test"], "test")
+    enrolment = _Enrolment(master, test)
+    if args["id"] is None:
+        enrolment.sweep(master.keys.pending())
+    else:
+        enrolment.answer_knock(values.text(args["id"], "id"))
+    reasons = dict(sorted(enrolment.reasons.items()))
+    failed = [name for name, reason in reasons.items() if not isinstance(reason, _Unproven)]
+    return {
+        "accepted": sorted(enrolment.accepted, key=lambda row: row["id"]),
+        "pending": [
+            {"id": name, "reason": str(reason), "checked": isinstance(reason, _Unproven)}
+            for name, reason in reasons.items()
+        ],
+        "test": test,
+        "retcode": int(bool(failed)),
+    }
+
+
+class _Enrolment:
+    def __init__(self, master: Master, test: bool) -> None:
+        self.master, self.test = master, test
+        self.accepted: list[dict[str, str]] = []
+        #: Why each other key is not accepted.
+        self.reasons: dict[str, Failure] = {}
+        self._provider_of = functools.cache(self._opted_in_provider)
+
+    def sweep(self, minion_ids: list[str]) -> None:
+        """Check many keys, with one listing for each provider and region."""
+        self._check(self._claims(minion_ids))
+
+    def answer_knock(self, minion_id: str) -> None:
+        """Check one key, unless too many of its provider's have just been checked in vain."""
+        claims = self._claims([minion_id])
+        if not claims or self.test:
+            self._check(claims)
+            return
+        alias = claims[0].provider.alias
+        folder = pathlib.Path(self.master.config.opts["cachedir"], "ec2xacct", "knocks")
+        with self.master.locks.holding(_LOCK, _LOCK_PATIENCE):
+            spent = knocks.Knocks(folder).take(alias)
+        if spent is None:
+            self.reasons[minion_id] = _Unproven(
+                f"{knocks.MOST_IN_A_MINUTE} keys of provider '{alias}' have been checked in vain "
+                "in the last minute, so this one waits. A run without id checks them all."
+            )
+            return
+        self._check(claims)
+        if self.accepted:
+            with self.master.locks.holding(_LOCK, _LOCK_PATIENCE):
+                spent.unlink(missing_ok=True)
+
+    def _claims(self, minion_ids: list[str]) -> list[_Claim]:
+        claims = []
+        for minion_id in minion_ids:
+            try:
+                claims.append(self._claim(minion_id))
+            except Failure as error:
+                self.reasons[minion_id] = error
+        return claims
+
+    def _claim(self, minion_id: str) -> _Claim:
+        """Apply the conditions that need no call."""
+        parts = _MINION_ID.fullmatch(minion_id)
+        if not parts:
+            raise _Unproven("Its id is not of the form PROFILE-INSTANCEID.")
+        profile, instance_id = parts.groups()
+        self._require_undecided(minion_id)
+        public_key = self.master.keys.read_pending(minion_id)
+        if public_key is None:
+            raise _Unproven("No key is pending under this id.")
+        return _Claim(minion_id, public_key, profile, instance_id, self._provider_of(profile))
+
+    def _opted_in_provider(self, profile: str) -> Provider:
+        config = self.master.config
+        if profile not in config.opts["profiles"]:
+            raise _Unproven(f"There is no profile {profile!r}.")
+        if not deploy_settings.auto_enrolls(
+            config.opts["profiles"][profile], f"Profile '{profile}'"
+        ):
+            raise _Unproven(f"Profile '{profile}' does not have auto_enroll: True.")
+        host = groups.member_of(config, profile)
+        host.check_keys([])  # A role_arn in the profile would mean another account.
+        return host.ours
+
+    def _require_undecided(self, minion_id: str) -> None:
+        if self.master.keys.is_rejected(minion_id):
+            raise _Unproven("A key is rejected under this id.")
+        if self.master.keys.read(minion_id) is not None:
+            raise _Unproven("A key is already accepted under this id, and is never replaced.")
+
+    def _check(self, claims: list[_Claim]) -> None:
+        by_alias = collections.defaultdict(list)
+        for claim in claims:
+            by_alias[claim.provider.alias].append(claim)
+        batches = list(by_alias.values())
+        listings = fanout.run(_list_instances, batches, self.master.config.concurrency)
+        candidates = []
+        for batch, listing in zip(batches, listings, strict=True):
+            for claim in batch:
+                try:
+                    candidates.append((claim, _require_member(claim, listing)))
+                except Failure as error:
+                    self.reasons[claim.minion_id] = error
+        shown = fanout.run(lambda pair: _key_on_console(*pair), candidates, _CONCURRENCY)
+        for (claim, instance), public_key in zip(candidates, shown, strict=True):
+            try:
+                if isinstance(public_key, Failure):
+                    raise public_key
+                self._accept(claim, instance, public_key)
+            except Failure as error:
+                self.reasons[claim.minion_id] = error
+
+    def _accept(self, claim: _Claim, instance: Instance, public_key: str) -> None:
+        """Accept the key that the console showed, whatever is pending under the id by now."""
+        master, minion_id = self.master, claim.minion_id
+        with master.locks.holding(_LOCK, _LOCK_PATIENCE):
+            self._require_undecided(minion_id)
+            record = master.launches.of_instance(instance, renamed=True)
+            # A create that is under way has an id, and no key yet.
+            has_id = record and record.key_id and (record.public_key or not record.finished)
+            if record and has_id and record.key_id != minion_id:
+                raise _Unproven(f"{instance.id} is already bound to the minion {record.key_id}.")
+            if not self.test:
+                record = record or Record.of(instance, claim.provider.alias)
+                bound = dataclasses.replace(
+                    record,
+                    profile=claim.profile,
+                    key_id=minion_id,
+                    public_key=public_key,
+                    managed=True,
+                )
+                master.launches.write(bound)
+                master.keys.accept(minion_id, public_key)
+        row = {"id": minion_id, "profile": claim.profile, "provider": claim.provider.alias}
+        row["instance_id"] = instance.id
+        self.accepted.append(row | {"account_id": instance.account_id, "region": instance.region})
+        if not self.test:
+            master.events.fire(minion_id, "enrolled", "enrolled minion", row, Place.of(instance))
+
+
+def _list_instances(claims: list[_Claim]) -> Mapping[str, Instance | Failure]:
+    """Find the instances of one provider's claims. Past a filter's limit, all are listed once."""
+    provider, wanted = claims[0].provider, {claim.instance_id for claim in claims}
+    found: dict[str, Instance] = {}
+    unknown: dict[str, Failure] = {}
+    for region in provider.regions():
+        try:
+            if missing := sorted(wanted - found.keys()):
+                found |= {i.id: i for i in instances.named(provider.account(region), missing)}
+        except Failure as error:  # One region that is shut must not keep the others' hosts out.
+            unknown = dict.fromkeys(wanted, error)
+    return {**unknown, **found}
+
+
+def _require_member(claim: _Claim, listing: Mapping[str, Instance | Failure] | Failure) -> Instance:
+    instance = listing if isinstance(listing, Failure) else listing.get(claim.instance_id)
+    if isinstance(instance, Failure):
+        raise instance
+    if instance is None:
+        raise _Unproven(
+            f"Provider '{claim.provider.alias}' lists no instance {claim.instance_id} in "
+            f"{', '.join(claim.provider.regions())}."
+        )
+    if instance.state != "running":
+        raise _Unproven(f"Instance {instance} is not running.")
+    tagged = query.tags_of(instance.item).get(groups.PROFILE_TAG)
+    if tagged != claim.profile:
+        found = "no such tag" if tagged is None else repr(tagged)
+        raise _Unproven(
+            f"{instance.id} needs the tag {groups.PROFILE_TAG}={claim.profile} from its launch "
+            f"template, and has {found}."
+        )
+    return instance
+
+
+def _key_on_console(claim: _Claim, instance: Instance) -> str:
+    printed = console.text(claim.provider.account(instance.region), instance.id)
+    found = report.latest(printed, instance.id)
+    if found is None or found.public_key is None:
+        raise _Unproven(
+            f"The console of {instance.id} shows no key. It does once the user data of "
+            "ec2xacct.userdata has run, and up to 20 minutes later on a type that is not Nitro."
+        )
+    if not minion_keys.same(found.public_key, claim.public_key):
+        raise _Unproven(
+            f"The console of {instance.id} shows another key, so this one is not that host's. "
+            "Delete it with salt-key -d, and the host can knock again."
+        )
+    return found.public_key

@@ -1,0 +1,74 @@
+"""``ec2xacct.userdata``, and the profiles of hosts that something else launches."""
+
+import base64
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.config import arguments
+from saltext_ec2xacct.config import host_configs
+from saltext_ec2xacct.config import sources
+from saltext_ec2xacct.config.cloud import CloudConfig
+from saltext_ec2xacct.config.cloud import alias_of
+from saltext_ec2xacct.config.cloud_files import CloudFiles
+from saltext_ec2xacct.config.host_configs import HostConfig
+from saltext_ec2xacct.deploy import deploy_settings
+from saltext_ec2xacct.deploy import host_script
+from saltext_ec2xacct.deploy import multipart
+from saltext_ec2xacct.deploy import user_data
+from saltext_ec2xacct.errors import ConfigError
+
+#: Set by the launch template, since a host can print what it likes but cannot tag itself.
+PROFILE_TAG = "saltext-ec2xacct:profile"
+_ANY_ID = "-i-" + "0" * 17
+
+
+def member_of(config: CloudConfig, profile: str) -> HostConfig:
+    """Return a host of a profile, which must lead to one ec2 provider."""
+    if profile not in config.opts["profiles"]:
+        raise ConfigError(sources.why_undefined(config, profile))
+    host = host_configs.of_profile(config, profile, f"{profile}-INSTANCEID", {})
+    alias = alias_of(host.vm["provider"])
+    if len(config.opts["providers"].get(alias, ())) > 1:
+        raise ConfigError(
+            f"Profile '{profile}' names '{alias}', which stands for several providers. Give the "
+            "ec2 one an alias of its own."
+        )
+    if host.provider is None:
+        raise ConfigError(f"Profile '{profile}' is not of an ec2 provider.")
+    return host
+
+
+def user_data_of(config: CloudConfig, profile: str, warnings: list[str]) -> bytes:
+    """Write the user data of a profile's members: its own, and the script that makes a minion."""
+    host = member_of(config, profile)
+    if not profile.isprintable() or "\\" in profile or not values.is_file_name(profile + _ANY_ID):
+        raise ConfigError(f"{profile!r} cannot be the start of a minion's id. Rename the profile.")
+    if host.minion_id != host.name:
+        raise ConfigError(
+            f"Profile '{profile}' sets the minion's id or domain, but only {host.name} can be "
+            "enrolled. Remove id and append_domain from minion, and use_fqdn."
+        )
+    host.check_keys(warnings)
+    settings = deploy_settings.parse_as("userdata", host, host.settings(warnings))
+    config.refuse_if_strict(warnings)
+    if not deploy_settings.auto_enrolls(host.profile, host.where):
+        warnings.append(f"Profile '{profile}' lacks auto_enroll: True, so its keys stay pending.")
+    script = host_script.for_group(settings, profile)
+    return host_script.as_user_data(script, user_data.of(host, True), host.where)
+
+
+def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
+    """Give the user data for a launch template, as text."""
+    if args["profile"] is None:
+        raise ConfigError("ec2xacct.userdata needs profile=NAME.")
+    cloud.require_whole()
+    profile = values.text(args["profile"], "profile")
+    warnings: list[str] = []
+    whole = user_data_of(cloud.config, profile, warnings)
+    if values.boolean(args["base64"], "base64"):
+        whole = base64.b64encode(whole)
+    try:
+        text = whole.decode()
+    except UnicodeDecodeError as error:
+        reason = "fits only if gzipped" if whole.startswith(multipart.GZIP) else "is not UTF-8"
+        raise ConfigError(f"The user data of '{profile}' {reason}. Add base64=True.") from error
+    return {"userdata": text, "tags": {PROFILE_TAG: profile}, "warnings": warnings}

@@ -1,0 +1,38 @@
+"""The functions that list what a region offers. Each is named as the driver names it."""
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.ec2 import catalogue
+from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.functions.calls import Call
+
+
+def _skipped(call: Call) -> bool:
+    """Tell whether to pass over a disabled provider, as ``--list-images all`` does."""
+    return call.kind is None and not call.provider.enabled
+
+
+def avail_locations(call: Call) -> query.Item:
+    call.is_function()
+    return {} if _skipped(call) else catalogue.locations(call.home)
+
+
+def avail_sizes(call: Call) -> query.Item:
+    call.is_function()
+    return {} if _skipped(call) else catalogue.sizes(call.home)
+
+
+def avail_images(call: Call) -> query.Item:
+    call.is_function("owner")
+    if _skipped(call):
+        return {}
+    layers = (call.args, call.provider.settings, call.master.config.opts)
+    owner = next((layer["owner"] for layer in layers if layer.get("owner")), "amazon")
+    return catalogue.images(call.home, values.comma_words(owner, "owner"))
+
+
+def pricing(_call: Call) -> None:
+    raise Failure(
+        "update_pricing and show_pricing are withdrawn: they could not succeed in the stock "
+        "driver. Use the AWS Price List API (aws pricing get-products)."
+    )

@@ -1,0 +1,38 @@
+"""The functions on key pairs. Each is named as the driver names it."""
+
+from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2.query import Pair
+from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.functions.calls import Call
+
+
+def _key_pair_call(call: Call, operation: str, **params: object) -> Pair:
+    root = query.call(call.home, operation, KeyName=call.word("keyname"), **params)
+    return query.pair(call.home, operation, [query.flat(root)])
+
+
+def create_keypair(call: Call) -> Pair:
+    call.is_function("keyname")
+    return _key_pair_call(call, "CreateKeyPair")
+
+
+def import_keypair(call: Call) -> Pair:
+    call.is_function("keyname", "file")
+    material = call.file("file").removeprefix(b"\xef\xbb\xbf").strip()
+    if b"PRIVATE KEY" in material:
+        raise ConfigError("import_keypair: file holds a private key. Give the public one.")
+    return _key_pair_call(call, "ImportKeyPair", PublicKeyMaterial=material)
+
+
+def delete_keypair(call: Call) -> Pair:
+    call.is_function("keyname")
+    return [], _key_pair_call(call, "DeleteKeyPair")[1]
+
+
+def show_keypair(call: Call) -> Pair:
+    call.is_function("keyname")
+    name = call.word("keyname")
+    found = query.describe(call.home, "DescribeKeyPairs", "keySet", KeyNames=[name])
+    return query.pair(
+        call.home, "DescribeKeyPairs", (item for item in found if item["keyName"] == name)
+    )

@@ -1,0 +1,171 @@
+"""A create from start to end, and the end of one that was interrupted."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.config import redact
+from saltext_ec2xacct.config.host_configs import HostConfig
+from saltext_ec2xacct.deploy import minion
+from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.fleet.survey import Found
+from saltext_ec2xacct.hosts import ownership
+from saltext_ec2xacct.lifecycle import creation
+from saltext_ec2xacct.lifecycle.creation import Launch
+from saltext_ec2xacct.lifecycle.creation import Taken
+from saltext_ec2xacct.lifecycle.launching import Launcher
+from saltext_ec2xacct.lifecycle.new_host import NewHost
+from saltext_ec2xacct.lifecycle.new_host import Node
+from saltext_ec2xacct.lifecycle.provisioning import Provisioner
+from saltext_ec2xacct.master.events import Place
+from saltext_ec2xacct.master.launches import Record
+from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.runtime import failures
+from saltext_ec2xacct.runtime import interrupts
+from saltext_ec2xacct.runtime import progress
+
+
+def run(
+    master: Master, host: HostConfig, planned: Launch, local_master: bool = True
+) -> Node | Taken:
+    """Create a planned host while holding its name, unless that has been taken since.
+
+    Without ``local_master``, the minion's key is for a master that a map is making.
+    """
+    place = Place(planned.account_id, planned.region)
+    with _telling_of_failure(master, host, place):
+        with master.locks.names([host.name]):
+            if taken := _taken_since(master, host, planned):
+                return taken
+            new = NewHost(master, host, planned.lookups.account, place, local_master)
+            node = _Creation(new, planned).run()
+        return _after_deploy(new, node)
+
+
+def resume(master: Master, host: HostConfig, instance: Instance) -> Node:
+    """Finish an interrupted create on its instance, while holding its name.
+
+    A minion that answers is not deployed again, and a failure undoes nothing.
+    """
+    place = Place.of(instance)
+    with _telling_of_failure(master, host, place):
+        with master.locks.names([host.name]):
+            new = NewHost(
+                master, _to_resume(master, host), host.ours.account(instance.region), place
+            )
+            if new.login.deploy or new.scripted:
+                new.check_deployable(instance)
+                ownership.check_replaceable(master, host, instance.id, doubtful=False)
+            new.kept = instance.id
+            try:
+                new.index()
+                node = Provisioner(new, _record_of(new, instance), resuming=True).run(instance.id)
+            except BaseException as error:
+                with interrupts.held():
+                    message = f"Finishing {new.name} failed. {failures.describe(error)}"
+                    raise Failure(f"{message} {new.describe_kept()}") from error
+        node.pop("Error", None)  # Salt's word for a host that needed no deploy.
+        return _after_deploy(new, node)
+
+
+@contextlib.contextmanager
+def _telling_of_failure(master: Master, host: HostConfig, place: Place) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        with interrupts.held():
+            master.events.failed(host.name, "create", failures.describe(error), place)
+        raise
+
+
+def _after_deploy(new: NewHost, node: Node) -> Node:
+    config, minion_id = new.master.config, new.host.minion_id
+    if node.get("deployed") and node.get("answered", new.local_master):
+        if config.opts.get("sync_after_install") or config.opts.get("start_action"):
+            interrupts.check()
+        minion.sync(config, minion_id)
+        if config.opts.get("parallel"):  # Otherwise the deploy has run it.
+            return node | minion.start_action(config, minion_id)
+    return node
+
+
+def _taken_since(master: Master, host: HostConfig, planned: Launch) -> Taken | None:
+    """Check the name again, since a plan can be as old as the operator took to confirm it."""
+    progress.phase("checking the name")
+    if creation.recorded_tokens(master, host.name) != planned.tokens:
+        return creation.existing(master, [host])[0].get(host.name)
+    for instance in instances.named(planned.lookups.account, [host.name], detail=False):
+        if instance.live and instance.id != host.layered.get("instance_id"):
+            return Taken(Found(instance, [host.ours.alias]), here=True)
+    return None
+
+
+def _to_resume(master: Master, host: HostConfig) -> HostConfig:
+    """Give the host with the settings of whatever deploy it still needs."""
+    deployed = host.settings().get("deploy", values.boolean, True)
+    if deployed and minion.answers(master.config, host.minion_id):
+        return dataclasses.replace(host, vm=host.vm | {"deploy": False, "inline_script": None})
+    # Or Salt's installer would keep the key that the interrupted run delivered.
+    return dataclasses.replace(host, vm=host.vm | {"force_minion_config": True})
+
+
+def _record_of(new: NewHost, instance: Instance) -> Record:
+    """Complete the instance's record, which a run that was killed in its launch left bare."""
+    launches = new.master.launches
+    record = dataclasses.replace(
+        launches.of_instance(instance, renamed=True) or Record.of(instance, new.alias),
+        instance_id=instance.id,
+        account_id=instance.account_id,
+        spot_request_id=instance.text("spotInstanceRequestId") or None,
+        profile=new.host.vm.get("profile"),
+        finished=False,
+    )
+    launches.write(record)
+    return record
+
+
+class _Creation:
+    def __init__(self, new: NewHost, planned: Launch) -> None:
+        self.new, self.launcher = new, Launcher(new, planned.lookups)
+        self.indexed_before = new.master.cache.indexed(new.name)
+
+    def run(self) -> Node:
+        new = self.new
+        interrupts.check()
+        try:
+            naming = ["name", "profile", "provider", "driver"]
+            public = new.filters["creating"].apply(redact.for_publishing(new.host.vm), naming)
+            new.fire("creating", "starting create", **public)
+            new.index()
+            instance, record = self.launcher.run()
+            return Provisioner(new, record).run(instance.id)
+        except BaseException as error:
+            with interrupts.held():
+                message = f"Creating {new.name} failed. {failures.describe(error)}"
+                raise Failure(f"{message} {self._clean_up(error)}") from error
+
+    def _clean_up(self, error: BaseException) -> str:
+        """Undo the create unless its instance is kept, and say what became of all that it made."""
+        new, rollback = self.new, self.new.rollback
+        if new.kept:
+            return new.describe_kept()
+        if rollback.ids or rollback.in_doubt:
+            progress.phase("undoing")
+        left = rollback.undo()
+        sentences = [f"Undone: {', '.join(rollback.undone)}."] if rollback.undone else []
+        if left:
+            sentences.append(f"NOT undone, in {new.account}: {'; '.join(left)}.")
+        sentences = sentences or ["Nothing was made."]
+        for step in (
+            self.launcher.withdraw_key,
+            lambda: new.master.cache.set_indexed(new.name, self.indexed_before),
+            lambda: self.launcher.close_record(error),
+        ):
+            try:
+                step()
+            except (Failure, OSError) as local:  # It must not hide what is left in AWS.
+                sentences.append(failures.describe(local))
+        return " ".join(dict.fromkeys(sentences))

@@ -1,0 +1,87 @@
+"""Checks everything about a host that needs no call to AWS."""
+
+from dataclasses import dataclass
+
+from saltext_ec2xacct import values
+from saltext_ec2xacct.config.host_configs import HostConfig
+from saltext_ec2xacct.deploy import deploy_settings
+from saltext_ec2xacct.deploy import host_script
+from saltext_ec2xacct.deploy import user_data
+from saltext_ec2xacct.deploy.login import Login
+from saltext_ec2xacct.deploy.login import parse as parse_login
+from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2 import spec
+from saltext_ec2xacct.ec2.settings import Settings
+from saltext_ec2xacct.errors import ConfigError
+
+#: What Salt's deploy takes for mappings without checking.
+_DEPLOY_MAPPINGS = ("minion", "grains", "script_env", "file_map", "preseed_minion_keys")
+
+
+@dataclass
+class Checked:
+    spec: spec.Spec
+    login: Login
+    #: Whether the events for reactors are fired.
+    reactor: bool
+    #: None unless the host is deployed without SSH.
+    deploy: deploy_settings.Deploy | None
+
+
+def check(host: HostConfig, warnings: list[str], render: bool = False) -> Checked:
+    """Read every setting of a create. Render a template only once the minion's keys exist."""
+    host.check_keys(warnings)
+    settings = host.settings(warnings)
+    login = parse_login(settings)
+    launch = spec.parse(settings, host.name, user_data.of(host, render))
+    scripted = deploy_settings.parse(host, settings)
+    if scripted:
+        deploy_settings.check_launch(scripted, launch)
+        host_script.check_size(scripted, deploy_settings.own_user_data(launch.params))
+    if (login.deploy or scripted) and not values.is_file_name(host.minion_id):
+        raise ConfigError(f"{host.where}: a minion's id names its key file, so it cannot have a /.")
+    if host.layered.get("deploy") and isinstance(host.layered.get("keysize"), str):
+        raise ConfigError(f"{host.where}: Salt itself needs keysize as a number, without quotes.")
+    if not launch.adopt:
+        if not host.name or instances.is_id(host.name):
+            raise ConfigError(f"{host.where}: a name cannot be empty, or look like an instance id.")
+        if login.deploy and not (launch.option("KeyName") or launch.option("LaunchTemplate")):
+            raise ConfigError(f"{host.where} needs keyname to deploy. Or set deploy: False.")
+    if host.region not in (host.config.usual_regions().get(host.ours.alias) or host.ours.regions()):
+        warnings.append(
+            f"{host.where} launches in {host.region}, where listings, -a and -d will miss it. "
+            f"Add {host.region} to the locations of provider '{host.ours.alias}'."
+        )
+    _check_late_settings(host, settings, login)
+    host.config.refuse_if_strict(warnings)
+    return Checked(launch, login, _reactor(host, settings), scripted)
+
+
+def _reactor(host: HostConfig, settings: Settings) -> bool:
+    value = settings.as_written("reactor")
+    # With no main cloud file, core merges in the master's, where this key lists the reactors.
+    if isinstance(value, list) and value == host.config.opts.get("reactor"):
+        return False
+    return settings.get("reactor", values.boolean, False)
+
+
+def _check_late_settings(host: HostConfig, settings: Settings, login: Login) -> None:
+    """Read what is not used until there is an instance, or until it is destroyed."""
+    config = host.config
+    settings.get("release_eips_on_destroy", values.boolean)
+    settings.get("auto_enroll", values.boolean)
+    if not values.is_unset(rename := host.ours.settings.get("rename_on_destroy")):
+        values.boolean(rename, f"{host.ours.where}: rename_on_destroy")
+    for key in ("update_cachedir", "diff_cache_events"):
+        config.option(key, False)
+    values.words(
+        config.opts.get("cache_event_strip_fields"), "Cloud option cache_event_strip_fields"
+    )
+    where = "Cloud option filter_events"
+    for event, rule in values.mapping(config.opts.get("filter_events", {}), where).items():
+        if not isinstance(values.mapping(rule, f"{where}: {event}").get("keys"), list):
+            raise ConfigError(f"{where}: {event} needs keys, as a list.")
+    for key in _DEPLOY_MAPPINGS if login.deploy else ():
+        value = host.layered.get(key, config.opts.get(key))
+        if not values.is_unset(value):
+            values.mapping(value, settings.at(key))

@@ -1,1 +1,0 @@
-"""Private. The runners for the days after a launch."""

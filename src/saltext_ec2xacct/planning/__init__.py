@@ -1,1 +1,0 @@
-"""Private. Decides which instances a command means, before anything is changed."""

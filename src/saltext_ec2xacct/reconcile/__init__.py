@@ -1,0 +1,1 @@
+"""Comparing hosts with their settings, planning the steps between, and running those."""

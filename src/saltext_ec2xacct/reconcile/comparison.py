@@ -1,0 +1,304 @@
+"""Compares an instance with the request that would launch its host today.
+
+Only what the request states is compared, so an omitted setting is never a difference.
+"""
+
+import dataclasses
+import fnmatch
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from dataclasses import field
+from xml.etree.ElementTree import Element
+
+from saltext_ec2xacct.ec2 import attachments
+from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2 import modify
+from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2 import request
+from saltext_ec2xacct.ec2 import tags
+from saltext_ec2xacct.ec2.details import Details
+from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.ec2.lookups import Lookups
+from saltext_ec2xacct.ec2.lookups import is_image_id
+from saltext_ec2xacct.ec2.request import Request
+from saltext_ec2xacct.ec2.resize import Resize
+from saltext_ec2xacct.ec2.spec import Spec
+from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.master.launches import Launches
+from saltext_ec2xacct.master.launches import Record
+from saltext_ec2xacct.reconcile import disks
+from saltext_ec2xacct.reconcile.differences import Difference
+from saltext_ec2xacct.runtime import progress
+
+_AUTOSCALED = "aws:autoscaling:groupName"
+#: Settings that are fixed at the launch: where the request has each, and where a listing does.
+_FIXED = {
+    "keyname": ("KeyName", "keyName"),
+    "availability_zone": ("AvailabilityZone", "placement/availabilityZone"),
+    "tenancy": ("Tenancy", "placement/tenancy"),
+    "placementgroup": ("GroupName", "placement/groupName"),
+}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A host's settings, resolved in its account. Hosts that differ only in name share one."""
+
+    spec: Spec
+    request: Request
+    #: The image that a new host would get, if the image is a name and some image has it.
+    newest_image: str | None = None
+
+    @classmethod
+    def of(cls, spec: Spec, lookups: Lookups) -> "Wanted":
+        if spec.adopt:  # A create gives an instance_id only its tags and volumes.
+            return cls(spec, Request(query.tagged("instance", spec.tags), []))
+        # The host's image may be gone by now, and its elastic IP is in use, by itself.
+        interfaces = [dataclasses.replace(i, allow_reassociation=True) for i in spec.interfaces]
+        launched = dataclasses.replace(spec, image=None, delete_root=False, interfaces=interfaces)
+        resolved = request.resolve(launched, lookups)
+        try:
+            named = spec.image if "ImageId" not in resolved.params else None
+            newest = named and lookups.image_id(named, spec.image_owners, f"{spec.where}: image")
+        except ConfigError:
+            newest = None
+        return cls(spec, resolved, newest)
+
+    @functools.cached_property
+    def tags(self) -> dict[str, str]:
+        wanted = query.specified_tags(self.request.params)["instance"]
+        return {key: value for key, value in wanted.items() if key != "Name"}
+
+
+@dataclass
+class Comparison:
+    wanted: Wanted
+    instance: Instance
+    lookups: Lookups
+    details: Details
+    launches: Launches
+    #: What is worth knowing, and is no difference.
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.account, self.spec = self.lookups.account, self.wanted.spec
+        self.params = self.wanted.request.params
+
+    def differences(self) -> list[Difference]:
+        if self.spec.adopt not in (None, self.instance.id):
+            return [Difference("instance_id", self.instance.id, self.spec.adopt)]
+        volumes = disks.Disks(self.spec, self.instance, self.details, self.launches.new_token)
+        return [
+            *self._tags(),
+            *self._interfaces(),
+            *self._instance_profile(),
+            *self._protection(),
+            *self._metadata_options(),
+            *volumes.differences(self.params.get("BlockDeviceMappings", [])),
+            *self._state(),
+            *self._size(),
+            *self._image(),
+            *self._fixed(),
+        ]
+
+    def resize(self, size: str) -> Resize:
+        """Prepare a change of size, whose stop is noted in the launch record."""
+        pace = self.spec.address_pace
+        return Resize(self.account, self.instance, size, pace, progress.phase, self._owe_start)
+
+    def _owe_start(self, owed: bool) -> None:
+        instance = self.instance
+        record = self.launches.of_instance(instance, renamed=True)
+        record = record or Record.of(instance, self.account.alias)
+        record.stopped_run = instance.launched if owed else None
+        self.launches.write(record)
+
+    def _state(self) -> Iterator[Difference]:
+        instance = self.instance
+        if instance.state not in ("stopping", "stopped"):
+            return
+        record = self.launches.of_instance(instance)
+        if record and record.stopped_run == instance.launched:
+            note = "A resize stopped it, and did not get to start it again."
+            start = self.resize(instance.size).start
+            yield Difference("state", instance.state, "running", "in_place", note, change=start)
+
+    def _tags(self) -> Iterator[Difference]:
+        current = self.instance.tags
+        changed = {key: new for key, new in self.wanted.tags.items() if current.get(key) != new}
+        write = functools.partial(tags.write, self.account, self.instance.id, changed)
+        for key, new in changed.items():
+            yield Difference(f"tag {key}", current.get(key), new, "in_place", change=write)
+
+    def _interfaces(self) -> Iterator[Difference]:
+        if self.spec.adopt:
+            return
+        resolved, params = self.wanted.request.interfaces, self.params
+        entries = [interface.params for interface in resolved] or params.get("NetworkInterfaces")
+        checks = {interface.place: interface.source_dest_check for interface in resolved}
+        attached = {
+            instances.place_of(attachment): item
+            for item in self.instance.item.iterfind("networkInterfaceSet/item")
+            for attachment in item.iterfind("attachment")
+        }
+        for entry in entries or [params | {"Groups": params.get("SecurityGroupIds")}]:
+            place = attachments.requested_place(entry)
+            label = "" if place == (0, 0) else f"interface {place[1]} "
+            if place in attached:
+                item = attached[place]
+                for difference in self._interface(entry, item, label, checks.get(place)):
+                    named = "NetworkInterfaceId" in entry
+                    yield difference if named else self._unless_foreign(difference, item)
+            else:
+                new = entry.get("NetworkInterfaceId") or entry.get("SubnetId") or "attached"
+                yield Difference(f"interface {place[1]}", None, new)
+
+    def _unless_foreign(self, difference: Difference, item: Element) -> Difference:
+        """Refuse to change an interface that the launch did not attach, such as a CNI's."""
+        attached = query.text(item, "attachment/attachTime")
+        if not (difference.change and attached) or disks.dates_from_launch(self.instance, attached):
+            return difference
+        note = (
+            f"{query.text(item, 'networkInterfaceId')} was attached after the launch, so it may be "
+            "another tool's. Change it yourself."
+        )
+        return dataclasses.replace(difference, note=note, refused=True, change=None)
+
+    def _interface(
+        self, entry: query.Params, item: Element, label: str, check: bool | None
+    ) -> Iterator[Difference]:
+        interface_id = query.text(item, "networkInterfaceId")
+        modify_with = functools.partial(attachments.modify_interface, self.account, interface_id)
+        if entry.get("NetworkInterfaceId", interface_id) != interface_id:
+            yield Difference(
+                f"{label}NetworkInterfaceId", interface_id, entry["NetworkInterfaceId"]
+            )
+            return
+        if check not in (None, checking := query.text(item, "sourceDestCheck") == "true"):
+            change = functools.partial(modify_with, {"SourceDestCheck": {"Value": check}})
+            yield Difference(f"{label}SourceDestCheck", checking, check, "in_place", change=change)
+        if "NetworkInterfaceId" in entry:  # It is someone's own, and a launch leaves it as it is.
+            return
+        subnet, address = query.text(item, "subnetId"), query.text(item, "privateIpAddress")
+        if moved := entry.get("SubnetId", subnet) != subnet:
+            yield Difference(f"{label}subnet", subnet, entry["SubnetId"])
+        if entry.get("PrivateIpAddress", address) != address:
+            yield Difference(f"{label}PrivateIpAddress", address, entry["PrivateIpAddress"])
+        names = {
+            query.text(group, "groupId"): query.text(group, "groupName")
+            for group in item.iterfind("groupSet/item")
+        }
+        groups = sorted(entry.get("Groups") or self._named_groups(entry, names, subnet))
+        if groups and groups != sorted(names):
+            removed = [f"{group} ({names[group]})" for group in sorted(names.keys() - groups)]
+            yield Difference(
+                f"{label}security groups",
+                sorted(names),
+                groups,
+                # The groups of another subnet may be another VPC's.
+                "new_instance" if moved else "in_place",
+                f"Removes {', '.join(removed)}." if removed else "",
+                change=None if moved else functools.partial(modify_with, {"Groups": groups}),
+            )
+
+    def _named_groups(self, entry: query.Params, names: dict[str, str], subnet: str) -> list[str]:
+        """Resolve the names that a launch in the default VPC leaves to EC2."""
+        attached = {name: group for group, name in names.items()}
+        where = f"{self.spec.where}: securitygroup"
+        return [
+            attached.get(name) or self.lookups.group_id(name, subnet, where)
+            for name in dict.fromkeys(entry.get("SecurityGroups", ()))
+        ]
+
+    def _instance_profile(self) -> Iterator[Difference]:
+        if not (profile := self.params.get("IamInstanceProfile")):
+            return
+        arn = self.instance.text("iamInstanceProfile/arn")
+        old, new = (
+            (arn, profile["Arn"]) if "Arn" in profile else (arn.rpartition("/")[2], profile["Name"])
+        )
+        if old.lower() != new.lower():  # IAM's names ignore case.
+            change = functools.partial(
+                modify.instance_profile, self.account, self.instance, profile
+            )
+            yield Difference("iam_profile", old or None, new, "in_place", change=change)
+
+    def _protection(self) -> Iterator[Difference]:
+        new = self.params.get("DisableApiTermination")
+        if new is not None and new != self.details.is_protected(self.instance.id):
+            change = functools.partial(instances.protect, self.account, self.instance.id, new)
+            yield Difference("termination_protection", not new, new, "in_place", change=change)
+
+    def _metadata_options(self) -> Iterator[Difference]:
+        wanted = self.params.get("MetadataOptions", {})
+        current = {k: self.instance.text(f"metadataOptions/{k[0].lower()}{k[1:]}") for k in wanted}
+        changed = {key: new for key, new in wanted.items() if current[key] != str(new)}
+        change = functools.partial(modify.metadata_options, self.account, self.instance, changed)
+        for key, new in changed.items():
+            old = int(current[key]) if current[key].isdigit() else current[key] or None
+            yield Difference(f"MetadataOptions {key}", old, new, "in_place", change=change)
+
+    def _size(self) -> Iterator[Difference]:
+        instance = self.instance
+        if (new := self.params.get("InstanceType", instance.size)) == instance.size:
+            return
+        architecture = instance.text("architecture")
+        wanted = self.details.instance_type(new, f"{self.spec.where}: size")
+        if architecture not in wanted.architectures:
+            note = f"A {new} cannot run this host's {architecture} image."
+            yield Difference("size", instance.size, new, note=note)
+        elif refusal := self._why_not_stopped():
+            yield Difference("size", instance.size, new, "stop", refusal, refused=True)
+        elif instance.public_ip and not self._has_elastic_ip():
+            note = f"A stop changes its public address, {instance.public_ip}."
+            yield Difference("size", instance.size, new, "stop", note)
+        else:
+            yield Difference("size", instance.size, new, "stop")
+
+    def _why_not_stopped(self) -> str | None:
+        instance = self.instance
+        if instance.text("instanceLifecycle") == "spot":
+            return "EC2 cannot resize a spot instance."
+        if _AUTOSCALED in instance.tags:
+            return f"Its autoscaling group, {instance.tags[_AUTOSCALED]}, would replace it."
+        if (
+            instance.text("rootDeviceType") == "instance-store"
+            or self.details.instance_type(instance.size, instance.id).has_instance_store
+        ):
+            return "A stop erases its instance-store disks."
+        return None
+
+    def _has_elastic_ip(self) -> bool:
+        return any(
+            query.text(association, "publicIp") == self.instance.public_ip
+            and query.text(association, "ipOwnerId") != "amazon"
+            for association in self.instance.item.iterfind("networkInterfaceSet/item/association")
+        )
+
+    def _image(self) -> Iterator[Difference]:
+        wanted = None if self.spec.adopt else self.params.get("ImageId") or self.spec.image
+        old, newest = self.instance.image, self.wanted.newest_image
+        # A parameter is there to move on, and does not tell what it held at the launch.
+        if not wanted or old in (wanted, newest) or wanted.startswith("resolve:ssm:"):
+            return
+        if is_image_id(wanted):
+            yield Difference("image", old, wanted)
+        elif (name := self.details.image_name(old)) is None:
+            self.notes.append(f"Its image, {old}, is gone, so it cannot be compared with {wanted}.")
+        elif not fnmatch.fnmatchcase(name, wanted.replace("[", "[[]")):
+            yield Difference("image", f"{old} ({name})", f"{newest or 'none'} ({wanted})")
+        elif newest:
+            self.notes.append(f"A newer image is named {wanted}: {newest}. It has {old}.")
+
+    def _fixed(self) -> Iterator[Difference]:
+        instance, wanted = self.instance, self.params | self.params.get("Placement", {})
+        for setting, (parameter, path) in _FIXED.items():
+            if parameter in wanted and wanted[parameter] != instance.text(path):
+                yield Difference(setting, instance.text(path) or None, wanted[parameter])
+        # Not the other way round, since most types are optimised whatever was asked.
+        if wanted.get("EbsOptimized") and instance.text("ebsOptimized") != "true":
+            yield Difference("ebs_optimized", False, True)
+        spot = wanted.get("InstanceMarketOptions", {}).get("MarketType") == "spot"
+        if spot and instance.text("instanceLifecycle") != "spot":
+            yield Difference("spot_config", "on-demand", "spot")

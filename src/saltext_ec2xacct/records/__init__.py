@@ -1,1 +1,0 @@
-"""Private. What the master keeps on disk: launch records, the node cache, minion keys and locks."""

@@ -1,0 +1,1 @@
+"""What the pillar and the roster say of a host, and the listings that they share."""

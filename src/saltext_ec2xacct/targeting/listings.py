@@ -1,0 +1,136 @@
+"""Listings of live instances that the master's worker processes share, for the pillar."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+import pathlib
+import time
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element
+
+from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.errors import AwsError
+from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.errors import code_of
+from saltext_ec2xacct.fleet.provider import Provider
+from saltext_ec2xacct.identity.account import Account
+from saltext_ec2xacct.master import files
+from saltext_ec2xacct.master.locks import Locks
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+#: The seconds before an account is asked again, if it failed or has yet to show a launch.
+RETRY = 15
+
+_STORED = ("id", "name", "state", "account_id", "region", "client_token", "tags")
+_BLANK = Instance(
+    id="",
+    name="",
+    state="",
+    account_id="",
+    region="",
+    launched="",
+    client_token="",
+    image="",
+    size="",
+    private_ip="",
+    public_ip="",
+    reservation=Element("item"),
+    item=Element("item"),
+)
+
+
+@dataclass(frozen=True)
+class _Listing:
+    #: A digest of what chose the account, since an alias can be pointed at another.
+    source: str
+    #: When it was asked for, or when it failed.
+    taken: float
+    instances: list[Instance]
+    error: Failure | None = None
+
+    def serves(self, source: str, ttl: float, since: float) -> bool:
+        age = time.time() - self.taken
+        if self.source != source or age < 0:
+            return False
+        if self.error:
+            return age < min(ttl, RETRY)
+        return age < ttl and self.taken >= since
+
+
+@dataclass(frozen=True)
+class Listings:
+    folder: pathlib.Path
+    locks: Locks
+    #: The seconds for which a listing is used.
+    ttl: float
+
+    def live(self, provider: Provider, account: Account, since: float = 0) -> list[Instance]:
+        """Give an account's live instances, listed no earlier than ``since``, or raise why not."""
+        path = self.folder / f"{_digest([provider.alias, account.region])}.json"
+        choosers = map(provider.settings.get, ("role_arn", "aws_profile", "id"))
+        source = _digest(next(filter(None, choosers), None))
+        # A time that has not come, after the clock has stepped back, would outdate every listing.
+        since = since if since <= time.time() else 0
+
+        def cached() -> _Listing | None:
+            stored = _load(path)
+            return stored if stored and stored.serves(source, self.ttl, since) else None
+
+        if (listing := cached()) is None:
+            subject = f"the listing of {provider.alias} in {account.region}"
+            with self.locks.holding(subject, self.locks.timeout):
+                if (listing := cached()) is None:
+                    listing = _take(account, source)
+                    _store(path, listing)
+        if listing.error:
+            raise listing.error
+        return listing.instances
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:32]
+
+
+def _take(account: Account, source: str) -> _Listing:
+    asked, live = time.time(), query.exactly("instance-state-name", *instances.LIVE)
+    try:
+        return _Listing(source, asked, instances.search(account, live, detail=False))
+    except Failure as error:
+        return _Listing(source, time.time(), [], error)
+
+
+def _store(path: pathlib.Path, listing: _Listing) -> None:
+    error = listing.error
+    content = {
+        "format": FORMAT,
+        "source": listing.source,
+        "taken": listing.taken,
+        "instances": [
+            {field: getattr(instance, field) for field in _STORED} for instance in listing.instances
+        ],
+        "error": error and {"message": str(error), "code": code_of(error)},
+    }
+    files.replace(path, json.dumps(content).encode(), 0o600)
+
+
+def _load(path: pathlib.Path) -> _Listing | None:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] != FORMAT:
+            return None
+        listed = [
+            dataclasses.replace(_BLANK, **{field: row[field] for field in _STORED})
+            for row in stored["instances"]
+        ]
+        error = stored["error"] and AwsError(stored["error"]["message"], stored["error"]["code"])
+        return _Listing(stored["source"], float(stored["taken"]), listed, error)
+    except FileNotFoundError:
+        return None
+    except (KeyError, TypeError, ValueError):
+        log.warning("The cached listing %s is damaged, and is replaced.", path)
+        return None

@@ -1,0 +1,1 @@
+"""The runners that look after a fleet: inventory, audit, prune and action."""
