@@ -47,7 +47,6 @@ from saltext_ec2xacct.functions import snapshots
 from saltext_ec2xacct.functions import tags
 from saltext_ec2xacct.functions import volumes
 from saltext_ec2xacct.functions import whoami as whoami_
-from saltext_ec2xacct.lifecycle import destroy as destroy_
 from saltext_ec2xacct.saltcore import entry
 from saltext_ec2xacct.saltcore import hooks
 
@@ -262,7 +261,7 @@ def destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -
         salt-cloud -d web1
         salt-cloud -f destroy prod instance_id=i-0123456789abcdef0
     """
-    return entry.run(globals(), destroy_.destroy, name, kwargs, call)
+    return entry.run(globals(), instances.destroy, name, kwargs, call)
 
 
 def show_instance(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:

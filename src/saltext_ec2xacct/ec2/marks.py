@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 MADE_FOR = "saltext-ec2xacct:made-for"
 #: Holds the host's name at the time, and is only for people.
 HOST = "saltext-ec2xacct:host"
+#: On an instance to be enrolled: its profile. A host can print anything, but cannot tag itself.
+PROFILE = "saltext-ec2xacct:profile"
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from saltext_ec2xacct.deploy import deploy_settings
 from saltext_ec2xacct.deploy import report
 from saltext_ec2xacct.ec2 import console
 from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.enrolment import groups
@@ -220,11 +221,11 @@ def _require_member(claim: _Claim, listing: Mapping[str, Instance | Failure] | F
         )
     if instance.state != "running":
         raise _Unproven(f"Instance {instance} is not running.")
-    tagged = query.tags_of(instance.item).get(groups.PROFILE_TAG)
+    tagged = query.tags_of(instance.item).get(marks.PROFILE)
     if tagged != claim.profile:
         found = "no such tag" if tagged is None else repr(tagged)
         raise _Unproven(
-            f"{instance.id} needs the tag {groups.PROFILE_TAG}={claim.profile} from its launch "
+            f"{instance.id} needs the tag {marks.PROFILE}={claim.profile} from its launch "
             f"template, and has {found}."
         )
     return instance

@@ -14,10 +14,9 @@ from saltext_ec2xacct.deploy import deploy_settings
 from saltext_ec2xacct.deploy import host_script
 from saltext_ec2xacct.deploy import multipart
 from saltext_ec2xacct.deploy import user_data
+from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.errors import ConfigError
 
-#: Set by the launch template, since a host can print what it likes but cannot tag itself.
-PROFILE_TAG = "saltext-ec2xacct:profile"
 _ANY_ID = "-i-" + "0" * 17
 
 
@@ -71,4 +70,4 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     except UnicodeDecodeError as error:
         reason = "fits only if gzipped" if whole.startswith(multipart.GZIP) else "is not UTF-8"
         raise ConfigError(f"The user data of '{profile}' {reason}. Add base64=True.") from error
-    return {"userdata": text, "tags": {PROFILE_TAG: profile}, "warnings": warnings}
+    return {"userdata": text, "tags": {marks.PROFILE: profile}, "warnings": warnings}

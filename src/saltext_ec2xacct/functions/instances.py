@@ -13,6 +13,7 @@ from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.functions.calls import Call
+from saltext_ec2xacct.lifecycle import destroy as destroying
 
 T = TypeVar("T")
 
@@ -52,6 +53,14 @@ def reboot(call: Call) -> dict[str, str]:
     call.takes()
     query.call(call.account, "RebootInstances", InstanceIds=[call.instance_id])
     return {"Reboot": "Complete"}
+
+
+def destroy(call: Call) -> dict[str, object]:
+    call.takes()
+    destroyed = destroying.run(call.master, call.target)
+    if destroyed.unfinished:
+        call.report_failure(destroyed.unfinished)
+    return destroyed.result
 
 
 def show_term_protect(call: Call) -> str:

@@ -8,8 +8,8 @@ from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.config.sources import Document
+from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.ec2.instances import Instance
-from saltext_ec2xacct.enrolment import groups
 from saltext_ec2xacct.fleet.survey import Found
 from saltext_ec2xacct.master import minion_keys
 from saltext_ec2xacct.master.launches import Record
@@ -61,7 +61,7 @@ class Minions:
         if record:
             profile = record.profile
             minion_id = record.key_id or self.id_by_name(record.name, record.alias, profile)
-        elif profile := instance.tags.get(groups.PROFILE_TAG):
+        elif profile := instance.tags.get(marks.PROFILE):
             minion_id = f"{profile}-{instance.id}"
         else:
             profile = self.indexed_profile(instance.name, found.aliases)

@@ -24,7 +24,6 @@ from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.errors import code_of
-from saltext_ec2xacct.functions.calls import Call
 from saltext_ec2xacct.hosts import ownership
 from saltext_ec2xacct.hosts import recorded
 from saltext_ec2xacct.hosts.requests import Target
@@ -52,15 +51,6 @@ class Destroyed:
     result: dict[str, object]
     #: Says what is still to do, if anything is.
     unfinished: str | None
-
-
-def destroy(call: Call) -> dict[str, object]:
-    """Destroy the instance of ``-a destroy`` or ``-f destroy``."""
-    call.takes()
-    destroyed = run(call.master, call.target)
-    if destroyed.unfinished:
-        call.report_failure(destroyed.unfinished)
-    return destroyed.result
 
 
 def run(master: Master, target: Target, recorded_key_only: bool = False) -> Destroyed:

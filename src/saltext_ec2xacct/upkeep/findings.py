@@ -14,8 +14,8 @@ import salt.utils.args
 
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.ec2.leftovers import Leftover
-from saltext_ec2xacct.enrolment import groups
 from saltext_ec2xacct.fleet.survey import Found
 from saltext_ec2xacct.hosts.minions import Minion
 from saltext_ec2xacct.hosts.minions import Minions
@@ -36,7 +36,7 @@ Kind = Literal[
     "interface",
     "volume",
 ]
-_GROUP_TAGS = ("aws:autoscaling:groupName", groups.PROFILE_TAG)
+_GROUP_TAGS = ("aws:autoscaling:groupName", marks.PROFILE)
 
 
 @dataclass(frozen=True)
