@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.master import files
 
 log = logging.getLogger(__name__)
 
@@ -77,9 +78,8 @@ class Locks:
         with _guard:
             if (self.path, byte) in _held:
                 return False
-            if self.path not in _descriptors or not self.path.exists():
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                _descriptors[self.path] = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
+            if not self._is_open():
+                _descriptors[self.path] = files.open_shared(self.path)
             try:
                 fcntl.lockf(_descriptors[self.path], fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
             except OSError as error:
@@ -88,3 +88,10 @@ class Locks:
                 raise
             _held.add((self.path, byte))
             return True
+
+    def _is_open(self) -> bool:
+        """Tell whether this process has the file open, and not one that has since been deleted."""
+        try:
+            return os.path.samestat(os.fstat(_descriptors[self.path]), self.path.stat())
+        except (KeyError, FileNotFoundError):
+            return False

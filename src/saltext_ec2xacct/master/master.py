@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import CloudConfig
+from saltext_ec2xacct.master import files
 from saltext_ec2xacct.master.events import Events
 from saltext_ec2xacct.master.launches import Launches
 from saltext_ec2xacct.master.locks import Locks
@@ -24,6 +25,7 @@ class Master:
     @classmethod
     def of(cls, config: CloudConfig) -> "Master":
         opts = config.opts
+        files.belong_to(opts.get("user"))
         cache_dir, patience = pathlib.Path(opts["cachedir"]), opts.get("create_lock_timeout")
         locks = Locks(
             cache_dir / "ec2xacct" / "locks",
