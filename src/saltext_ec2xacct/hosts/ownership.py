@@ -69,7 +69,8 @@ def key_of(master: Master, target: Target, record: Record | None, host: HostConf
 
 def _came_after(master: Master, key_id: str, record: Record) -> bool:
     """Tell whether a key could be one that the recorded instance's minion sent."""
-    return bool(record.instance_id) and master.keys.written_at(key_id) >= record.started - _SLACK
+    written = master.keys.written_at(key_id) or 0
+    return bool(record.instance_id) and written >= record.started - _SLACK
 
 
 def _has_successor(master: Master, record: Record) -> bool:

@@ -1,4 +1,4 @@
-"""Fires ``salt/cloud/`` events at the master."""
+"""Fires ``salt/cloud/`` and ``salt/key`` events at the master."""
 
 import contextlib
 import importlib
@@ -81,16 +81,23 @@ class Events:
 
     def fire(self, subject: str, suffix: str, label: str, data: Payload, place: Place) -> None:
         """Fire ``salt/cloud/SUBJECT/SUFFIX``. A master that fails to take it stops nothing."""
-        if not self.listening():
-            return
-        tag = f"salt/cloud/{subject}/{suffix}"
         payload = {**data, "account_id": place.account_id, "region": place.region}
-        try:
-            salt.utils.cloud.fire_event("event", label, tag, sock_dir=self.sock_dir, args=payload)
-        except Exception as error:  # Each of Salt's transports has errors of its own.
-            log.warning("The event %s was not fired: %s", tag, error)
+        self._send(f"salt/cloud/{subject}/{suffix}", "event", label, payload)
+
+    def key_changed(self, act: str, minion_id: str, public_key: str | None = None) -> None:
+        """Fire ``salt/key`` as ``salt-key`` does. A cluster's peers copy the change from it."""
+        data = {"id": minion_id, "result": True} | ({"pub": public_key} if public_key else {})
+        self._send("salt/key", "act", act, data)
 
     def failed(self, name: str, command: str, message: str, place: Place) -> None:
         """Tell that the ``create`` or ``destroy`` of a host has failed."""
         data = {"name": name, "command": command, "error": message}
         self.fire(name, "failed", f"failed to {command} instance", data, place)
+
+    def _send(self, tag: str, key: str, value: str, data: Payload) -> None:
+        if not self.listening():
+            return
+        try:
+            salt.utils.cloud.fire_event(key, value, tag, sock_dir=self.sock_dir, args=data)
+        except Exception as error:  # Each of Salt's transports has errors of its own.
+            log.warning("The event %s was not fired: %s", tag, error)

@@ -37,7 +37,7 @@ class Master:
         return cls(
             config,
             launches,
-            MinionKeys(pathlib.Path(opts["pki_dir"])),
+            MinionKeys.of(opts),
             NodeCache(cache_dir, config.option("update_cachedir", False), locks, launches),
             locks,
             Events(opts["sock_dir"]),

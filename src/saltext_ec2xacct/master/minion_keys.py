@@ -1,12 +1,20 @@
-"""The master's accepted minion keys. Only a key's exact id is ever touched."""
+"""The master's minion keys, wherever it keeps them. Only a key's exact id is ever touched."""
 
-import os
 import pathlib
 from dataclasses import dataclass
 
 from saltext_ec2xacct import values
+from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.errors import ConfigError
-from saltext_ec2xacct.master import files
+from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.master import key_stores
+from saltext_ec2xacct.master import options
+from saltext_ec2xacct.master.events import Events
+from saltext_ec2xacct.master.key_stores import State
+from saltext_ec2xacct.master.minion_cache import Machine
+from saltext_ec2xacct.master.minion_cache import MinionCache
+
+__all__ = ["Machine", "MinionKeys", "same"]
 
 
 def same(first: str | None, second: str | None) -> bool:
@@ -16,59 +24,124 @@ def same(first: str | None, second: str | None) -> bool:
 
 @dataclass(frozen=True)
 class MinionKeys:
-    pki_dir: pathlib.Path
+    #: The master's ``pki_dir``, or its cluster's folder.
+    folder: pathlib.Path
+    _store: key_stores.Store
+    _cache: MinionCache
+    _events: Events
+
+    @classmethod
+    def of(cls, opts: Document) -> "MinionKeys":
+        folder = options.key_folder(opts)
+        return cls(folder, key_stores.Folders(folder), MinionCache(opts), Events(opts["sock_dir"]))
+
+    def require_usable(self) -> None:
+        """Raise unless this process can read and change the keys. Nothing is written."""
+        self._store.require_usable()
 
     def accepted(self) -> list[str]:
         """List the ids of the accepted keys."""
-        return self._ids("minions")
+        return sorted(self._store.ids("accepted"))
 
     def pending(self) -> list[str]:
         """List the ids of the keys that wait to be accepted. Anyone can have chosen them."""
-        return self._ids("minions_pre")
+        return sorted(self._store.ids("pending"))
 
     def rejected(self) -> list[str]:
         """List the ids of the rejected keys."""
-        return self._ids("minions_rejected")
-
-    def read_pending(self, minion_id: str) -> str | None:
-        return self._read("minions_pre", minion_id)
+        return sorted(self._store.ids("rejected"))
 
     def read(self, minion_id: str) -> str | None:
-        return self._read("minions", minion_id)
+        return self._read("accepted", minion_id)
 
-    def written_at(self, minion_id: str) -> float:
-        """Give the time of an accepted key's file."""
-        return (self.pki_dir / "minions" / minion_id).stat().st_mtime
+    def read_pending(self, minion_id: str) -> str | None:
+        return self._read("pending", minion_id)
+
+    def read_rejected(self, minion_id: str) -> str | None:
+        return self._read("rejected", minion_id)
+
+    def written_at(self, minion_id: str) -> float | None:
+        """Give when an accepted key reached the master, or None if the store cannot tell."""
+        return self._store.written_at(minion_id) if values.is_file_name(minion_id) else None
+
+    def changed_at(self, minion_id: str) -> float | None:
+        """Give when a key was accepted, which may be long after it came. None if unknown."""
+        return self._store.changed_at(minion_id) if values.is_file_name(minion_id) else None
 
     def is_rejected(self, minion_id: str) -> bool:
         """Tell whether the master refuses this id, as it then does whatever key is accepted."""
-        return self._read("minions_rejected", minion_id) is not None
+        return self.read_rejected(minion_id) is not None
 
     def holds(self, minion_id: str, public_key: str | None) -> bool:
         """Tell whether exactly this key is accepted under this id."""
         return same(self.read(minion_id), public_key)
 
+    def machine(self, minion_id: str) -> Machine | None:
+        """Give what a minion's cached grains say of its machine, or None if there are none."""
+        return self._cache.machine(minion_id) if values.is_file_name(minion_id) else None
+
     def accept(self, minion_id: str, public_key: str) -> None:
-        """Accept a key over any that has the id, and drop any that is pending under it."""
-        if not values.is_file_name(minion_id):
-            raise ConfigError(f"{minion_id!r} cannot be a minion's id, which names its key file.")
-        files.replace(self.pki_dir / "minions" / minion_id, public_key.encode())
+        """Accept a key over any that is accepted or pending under the id. A rejection raises."""
+        _require_id(minion_id)
+        if self.is_rejected(minion_id):
+            raise Failure(
+                f"This master has rejected the minion id {minion_id}. To use the id again: "
+                f"salt-key -d {minion_id}"
+            )
+        is_new = not self.holds(minion_id, public_key)
+        if is_new:
+            self._store.write("accepted", minion_id, public_key)
         # Salt 3008 reads a pending key in preference to an accepted one.
-        (self.pki_dir / "minions_pre" / minion_id).unlink(missing_ok=True)
+        self._store.remove("pending", minion_id)
+        if is_new:
+            self._events.key_changed("accept", minion_id, public_key)
+            self._forget(minion_id)
+
+    def reject(self, minion_id: str, public_key: str) -> None:
+        """Reject an id with this key, in place of whatever is accepted or pending under it."""
+        _require_id(minion_id)
+        self._store.write("rejected", minion_id, public_key)
+        self._store.remove("accepted", minion_id)
+        self._store.remove("pending", minion_id)
+        self._events.key_changed("reject", minion_id, public_key)
+        self._forget(minion_id)
 
     def remove(self, minion_id: str, public_key: str | None) -> None:
-        """Remove the accepted key of this id, if it is this very key."""
+        """Remove the accepted key of this id with its cached data, if it is this very key."""
         if self.holds(minion_id, public_key):
-            (self.pki_dir / "minions" / minion_id).unlink(missing_ok=True)
+            self._store.remove("accepted", minion_id)
+            self._tell_deleted(minion_id)
+            self._forget(minion_id)
+
+    def remove_pending(self, minion_id: str) -> None:
+        """Remove the key that waits under this id, and any that was denied beside it."""
+        if self.read_pending(minion_id) is not None:
+            self._store.remove("pending", minion_id)
+            self._store.remove("denied", minion_id)
+            self._tell_deleted(minion_id)
 
     def rename(self, minion_id: str, new_id: str) -> None:
-        (self.pki_dir / "minions" / minion_id).rename(self.pki_dir / "minions" / new_id)
+        public_key = self.read(minion_id)
+        if public_key is None:
+            raise Failure(f"No minion key is accepted as {minion_id}.")
+        if new_id != minion_id:
+            self.accept(new_id, public_key)
+            self.remove(minion_id, public_key)
 
-    def _ids(self, folder: str) -> list[str]:
-        paths = (self.pki_dir / folder).glob("*")
-        return sorted(path.name for path in paths if not path.name.startswith("."))
+    def _read(self, state: State, minion_id: str) -> str | None:
+        return self._store.read(state, minion_id) if values.is_file_name(minion_id) else None
 
-    def _read(self, folder: str, minion_id: str) -> str | None:
-        path = self.pki_dir / folder / minion_id
-        exists = values.is_file_name(minion_id) and os.path.isfile(path)
-        return path.read_text(errors="replace") if exists else None
+    def _tell_deleted(self, minion_id: str) -> None:
+        # A cluster's peers answer this event by deleting the id's key in every state.
+        if self.read(minion_id) is None and not self.is_rejected(minion_id):
+            self._events.key_changed("delete", minion_id)
+
+    def _forget(self, minion_id: str) -> None:
+        """Clear what the id's earlier key left, which its next key would otherwise inherit."""
+        self._store.remove("denied", minion_id)
+        self._cache.clear(minion_id)
+
+
+def _require_id(minion_id: str) -> None:
+    if not values.is_file_name(minion_id):
+        raise ConfigError(f"{minion_id!r} cannot be a minion's id, which names its key file.")

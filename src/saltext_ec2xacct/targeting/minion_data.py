@@ -126,8 +126,7 @@ def _by_name(
         raise ConfigError(" ".join(faults))
     providers = config.enabled if scope is True else arguments.providers(config, scope)
     # A host that is newer than the listings has a key that is newer too.
-    key = master.keys.pki_dir / "minions" / name
-    since = key.stat().st_ctime if master.keys.read(name) else 0
+    since = master.keys.changed_at(name) or 0
     taken = survey.take(
         providers,
         lambda account: listings.live(config.providers[account.alias], account, since),
