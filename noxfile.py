@@ -247,6 +247,13 @@ def docs(session):
 
 
 @nox.session
+def reference(session):
+    """Write the manual's generated parts again, from the docstrings and the settings."""
+    uv_pip(session, "install", STOCK, "docutils", "--editable", ".")
+    on_loopback(session, "-m", "reference")
+
+
+@nox.session
 def benchmark(session):
     """Our speed beside the stock driver's."""
     install_wheel(session, STOCK, "--compile-bytecode")

@@ -22,15 +22,11 @@ raises ``SaltCloudSystemExit``.
 Results have the names of EC2's Query API, such as ``instanceId``. Every leaf is text, or ``None``
 if it is empty. A set is ``{item: {...}}`` with one member, and ``{item: [...]}`` with several.
 
-node
-    EC2's description of an instance, plus ``name``, ``id``, ``image``, ``size``, ``state``,
-    ``private_ips`` and ``public_ips``. Each of the last two is one address as text, or ``[]``.
-
-reply
-    EC2's reply as one mapping, with ``requestId``. A nested set appears as ``item``.
-
-pair
-    A list of items, which may be empty, and then the endpoint's URL with ``?Action=``.
+- A *node* is EC2's description of an instance, plus ``name``, ``id``, ``image``, ``size``,
+  ``state``, ``private_ips`` and ``public_ips``. Each of the last two is one address as text, or
+  ``[]``.
+- A *reply* is EC2's reply as one mapping, with ``requestId``. A nested set appears as ``item``.
+- A *pair* is a list of items, which may be empty, and then the endpoint's URL with ``?Action=``.
 """
 
 import importlib.util
@@ -69,14 +65,14 @@ def __virtual__() -> str | tuple[bool, str]:
 
 def get_configured_provider() -> object:
     """
-    Give Salt the active provider's settings, which are empty if none is active.
+    Only Salt calls this, for the active provider's settings. They are empty if none is active.
     """
     return entry.configured_provider(globals())
 
 
 def optimize_providers(providers: dict[str, object]) -> object:
     """
-    Give Salt the providers less any that is certain to repeat another's listing.
+    Only Salt calls this, to leave out each provider that is certain to repeat another's listing.
     """
     return entry.without_twins(globals(), providers)
 
@@ -85,16 +81,19 @@ def create(vm_: object = None, kwargs: _Arguments = None, call: _Kind = None) ->
     """
     Launch an instance and deploy its minion.
 
-    Gives the node, with ``deployed`` and any ``Attached Volumes``. With ``deploy: False``, Salt
-    puts ``Error: {No Deploy: ...}`` in place of ``deployed``. ``salt-run ec2xacct.policy`` prints
-    what a profile needs.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -p web web1
         salt-cloud -m /etc/salt/shop.map
+
+    Gives the node, with ``deployed`` and any ``Attached Volumes``. With ``deploy: False``, a
+    script's result has ``Error: {No Deploy: ...}`` in place of ``deployed``, as with any driver.
+    That is no failure.
+
+    Needs ``ec2:RunInstances`` and more, by the profile's settings: ``salt-run ec2xacct.policy``
+    prints them.
     """
     return entry.create(globals(), vm_, call)
 
@@ -103,16 +102,16 @@ def list_nodes(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None
     """
     List each instance's id, name, image, size, state and addresses.
 
-    Needs ``ec2:DescribeInstances``.
-
-    Every listing is by name, and includes terminated instances. An instance with no ``Name``
-    tag goes by its id, as does each namesake but the oldest live one.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -Q
+
+    Gives those fields by name, as every listing does, terminated instances included. An instance
+    with no ``Name`` tag goes by its id, as does each namesake but the oldest live one.
+
+    Needs ``ec2:DescribeInstances``.
     """
     return entry.run(globals(), listing.nodes, None, kwargs, call, "list_nodes")
 
@@ -121,15 +120,15 @@ def list_nodes_full(name: _Name = None, kwargs: _Arguments = None, call: _Kind =
     """
     List everything that EC2 reports of each instance.
 
-    Needs ``ec2:DescribeInstances``.
-
-    Gives nodes by name.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -F
+
+    Gives nodes by name.
+
+    Needs ``ec2:DescribeInstances``.
     """
     return entry.run(globals(), listing.nodes, None, kwargs, call, "list_nodes_full")
 
@@ -138,13 +137,15 @@ def list_nodes_select(name: _Name = None, kwargs: _Arguments = None, call: _Kind
     """
     List the fields of each instance that ``query.selection`` names.
 
-    Needs ``ec2:DescribeInstances``.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -S
+
+    Gives those fields by name.
+
+    Needs ``ec2:DescribeInstances``.
     """
     return entry.run(globals(), listing.nodes, None, kwargs, call, "list_nodes_select")
 
@@ -153,13 +154,15 @@ def list_nodes_min(name: _Name = None, kwargs: _Arguments = None, call: _Kind = 
     """
     List each instance's id and state.
 
-    Needs ``ec2:DescribeInstances``.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f list_nodes_min prod
+
+    Gives ``id`` and ``state`` by name.
+
+    Needs ``ec2:DescribeInstances``.
     """
     return entry.run(globals(), listing.nodes, None, kwargs, call, "list_nodes_min")
 
@@ -168,25 +171,22 @@ def avail_locations(name: _Name = None, kwargs: _Arguments = None, call: _Kind =
     """
     List the regions that the account may use.
 
-    Needs ``ec2:DescribeRegions``.
-
-    Gives ``name`` and ``endpoint``, by region.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud --list-locations prod
+
+    Gives ``name`` and ``endpoint``, by region.
+
+    Needs ``ec2:DescribeRegions``.
     """
     return entry.run(globals(), catalogue.avail_locations, name, kwargs, call)
 
 
 def avail_images(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    List the images of ``owner``: the argument, else the provider's or the main cloud file's
-    setting, else ``amazon``.
-
-    Needs ``ec2:DescribeImages``.
+    List the images of one owner.
 
     CLI Example:
 
@@ -194,6 +194,14 @@ def avail_images(name: _Name = None, kwargs: _Arguments = None, call: _Kind = No
 
         salt-cloud --list-images prod
         salt-cloud -f avail_images prod owner=self
+
+    owner
+        An account id, ``self``, ``amazon`` or ``aws-marketplace``. The default is the setting
+        ``owner``.
+
+    Gives the images by id.
+
+    Needs ``ec2:DescribeImages``.
     """
     return entry.run(globals(), catalogue.avail_images, name, kwargs, call)
 
@@ -202,15 +210,15 @@ def avail_sizes(name: _Name = None, kwargs: _Arguments = None, call: _Kind = Non
     """
     List the instance types that the region offers, by family.
 
-    Needs ``ec2:DescribeInstanceTypes``.
-
-    Gives ``id``, ``cores``, ``disk`` and ``ram``, by family and type.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud --list-sizes prod
+
+    Gives ``id``, ``cores``, ``disk`` and ``ram``, by family and type.
+
+    Needs ``ec2:DescribeInstanceTypes``.
     """
     return entry.run(globals(), catalogue.avail_sizes, name, kwargs, call)
 
@@ -219,27 +227,23 @@ def whoami(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) ->
     """
     Show who a provider is. It assumes the roles, applies the account guard and makes no EC2 call.
 
-    source
-        Its ``kind``, ``arn`` and ``expiry``.
-
-    hops
-        For each role, the ``role_arn``, the session's ``arn``, and its ``expiry``.
-
-    arn, account_id, region, expiry
-        Who signs the provider's calls, and where. Times are UTC, and null if no end is known.
-
-    driver
-        The ``name`` and ``version`` of the ``ec2`` driver in use.
-
-    warning
-        Present if another extension also ships an ``ec2`` driver. If Salt has loaded that one,
-        the result has only ``driver`` and ``warning``.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f whoami prod
+
+    Gives:
+
+    - ``source``: the ``kind``, ``arn`` and ``expiry`` of the first credentials.
+    - ``hops``: for each role, the ``role_arn``, the session's ``arn``, and its ``expiry``.
+    - ``arn``, ``account_id``, ``region``, ``expiry``: who signs the provider's calls, and where.
+      Times are UTC, and null if no end is known.
+    - ``driver``: the ``name`` and ``version`` of the ``ec2`` driver in use.
+    - ``warning``: present if another extension also ships an ``ec2`` driver. If Salt has loaded
+      that one, the result has only ``driver`` and ``warning``.
+
+    Needs only ``sts:AssumeRole``, for each role.
     """
     return entry.run(globals(), whoami_.whoami, name, kwargs, call)
 
@@ -248,18 +252,21 @@ def destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -
     """
     Terminate an instance and remove its minion key.
 
-    Gives ``instanceId``, ``previousState`` and ``currentState``, and where they apply ``newname``,
-    ``spotInstance``, ``released_eips``, ``remaining_eips``, ``remaining_volumes`` and
-    ``remaining_interfaces``. For a host that has ended already, it finishes the job from the launch
-    record. Needs ``ec2:TerminateInstances``, ``ec2:DescribeInstanceAttribute`` and
-    ``ec2:CreateTags``, and for a spot instance ``ec2:CancelSpotInstanceRequests``.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -d web1
         salt-cloud -f destroy prod instance_id=i-0123456789abcdef0
+
+    For a host that has ended already, it finishes the job from the launch record.
+
+    Gives ``instanceId``, ``previousState`` and ``currentState``, and where they apply ``newname``,
+    ``spotInstance``, ``released_eips``, ``remaining_eips``, ``remaining_volumes`` and
+    ``remaining_interfaces``.
+
+    Needs ``ec2:TerminateInstances``, ``ec2:DescribeInstanceAttribute`` and ``ec2:CreateTags``, and
+    for a spot instance ``ec2:CancelSpotInstanceRequests``.
     """
     return entry.run(globals(), instances.destroy, name, kwargs, call)
 
@@ -268,14 +275,16 @@ def show_instance(name: _Name = None, kwargs: _Arguments = None, call: _Kind = N
     """
     Show everything that EC2 reports of an instance.
 
-    Gives the node.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a show_instance web1
         salt-cloud -f show_instance prod name=web1
+
+    Gives the node.
+
+    Needs ``ec2:DescribeInstances``.
     """
     return entry.run(globals(), instances.show_instance, name, kwargs, call)
 
@@ -284,15 +293,15 @@ def start(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> 
     """
     Start a stopped instance, without waiting for it.
 
-    Needs ``ec2:StartInstances``.
-
-    Gives a list of one ``instanceId``, ``previousState`` and ``currentState``.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a start web1
+
+    Gives a list of one ``instanceId``, ``previousState`` and ``currentState``.
+
+    Needs ``ec2:StartInstances``.
     """
     return entry.run(globals(), instances.start, name, kwargs, call)
 
@@ -301,15 +310,15 @@ def stop(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> o
     """
     Stop an instance, without waiting for it.
 
-    Needs ``ec2:StopInstances``.
-
-    Gives a list of one ``instanceId``, ``previousState`` and ``currentState``.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a stop web1
+
+    Gives a list of one ``instanceId``, ``previousState`` and ``currentState``.
+
+    Needs ``ec2:StopInstances``.
     """
     return entry.run(globals(), instances.stop, name, kwargs, call)
 
@@ -318,43 +327,42 @@ def reboot(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) ->
     """
     Reboot an instance.
 
-    Needs ``ec2:RebootInstances``.
-
-    Gives ``{Reboot: Complete}``.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a reboot web1
+
+    Gives ``{Reboot: Complete}``.
+
+    Needs ``ec2:RebootInstances``.
     """
     return entry.run(globals(), instances.reboot, name, kwargs, call)
 
 
 def rename(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Give an instance and its minion key the name ``newname``, which must be free.
-
-    Needs ``ec2:CreateTags``.
+    Rename an instance and its minion key.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a rename web1 newname=web2
+
+    newname
+        Required. A name that no live instance has.
+
+    Gives nothing.
+
+    Needs ``ec2:CreateTags``.
     """
     return entry.run(globals(), rename_.rename, name, kwargs, call)
 
 
 def set_tags(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Set each ``KEY=VALUE`` as a tag of an instance, or of ``resource_id``, and list its tags.
-
-    Needs ``ec2:CreateTags`` and ``ec2:DescribeTags``.
-
-    Here ``location`` is a tag, so pick a region with ``-L``. So is ``name``, unless nothing
-    else says what to tag. Through ``cloud.action``, which takes ``location`` for the region,
-    pass a mapping as ``tags``. A ``Name`` that is taken is refused.
+    Set tags on an instance or another resource.
 
     CLI Example:
 
@@ -362,53 +370,82 @@ def set_tags(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) 
 
         salt-cloud -a set_tags web1 team=shop stage=live
         salt-cloud -f set_tags prod resource_id=vol-0123456789abcdef0 team=shop
+
+    KEY=VALUE
+        A tag to set. A ``Name`` that is taken is refused.
+
+    tags
+        The same as a mapping, for ``cloud.action``, which takes ``location`` for the region.
+
+    resource_id
+        The id of any other resource, in place of an instance.
+
+    Here ``location=`` is a tag, so pick a region with ``-L``. So is ``name=``, unless nothing else
+    says what to tag.
+
+    Gives the tags that it then has, as ``get_tags`` does.
+
+    Needs ``ec2:CreateTags`` and ``ec2:DescribeTags``.
     """
     return entry.run(globals(), tags.set_tags, name, kwargs, call)
 
 
 def get_tags(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    List the tags of an instance, or of ``resource_id``.
-
-    Needs ``ec2:DescribeTags``.
-
-    Gives a list of ``resourceId``, ``resourceType``, ``key`` and ``value``.
+    List the tags of an instance or another resource.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a get_tags web1
+
+    resource_id
+        The id of any other resource, in place of an instance.
+
+    Gives a list of ``resourceId``, ``resourceType``, ``key`` and ``value``.
+
+    Needs ``ec2:DescribeTags``.
     """
     return entry.run(globals(), tags.get_tags, name, kwargs, call)
 
 
 def del_tags(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Delete the comma-separated ``tags`` of an instance, or of ``resource_id``, and list the rest.
-
-    Needs ``ec2:DeleteTags`` and ``ec2:DescribeTags``.
+    Delete tags of an instance or another resource.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a del_tags web1 tags=team,stage
+
+    tags
+        Required. The keys to delete.
+
+    resource_id
+        The id of any other resource, in place of an instance.
+
+    Gives the tags that it then has, as ``get_tags`` does.
+
+    Needs ``ec2:DeleteTags`` and ``ec2:DescribeTags``.
     """
     return entry.run(globals(), tags.del_tags, name, kwargs, call)
 
 
 def show_term_protect(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Say whether termination protection is on, as ``true`` or ``false``.
-
-    Needs ``ec2:DescribeInstanceAttribute``.
+    Say whether termination protection is on.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a show_term_protect web1
+
+    Gives ``true`` or ``false``.
+
+    Needs ``ec2:DescribeInstanceAttribute``.
     """
     return entry.run(globals(), instances.show_term_protect, name, kwargs, call)
 
@@ -419,15 +456,15 @@ def enable_term_protect(
     """
     Turn termination protection on.
 
-    Needs ``ec2:ModifyInstanceAttribute`` and ``ec2:DescribeInstanceAttribute``.
-
-    Gives what ``show_term_protect`` does. It waits up to 30 s for the change to show.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a enable_term_protect web1
+
+    Gives what ``show_term_protect`` does. It waits up to 30 s for the change to show.
+
+    Needs ``ec2:ModifyInstanceAttribute`` and ``ec2:DescribeInstanceAttribute``.
     """
     return entry.run(globals(), instances.enable_term_protect, name, kwargs, call)
 
@@ -438,15 +475,15 @@ def disable_term_protect(
     """
     Turn termination protection off.
 
-    Needs ``ec2:ModifyInstanceAttribute`` and ``ec2:DescribeInstanceAttribute``.
-
-    Gives what ``show_term_protect`` does. It waits up to 30 s for the change to show.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a disable_term_protect web1
+
+    Gives what ``show_term_protect`` does. It waits up to 30 s for the change to show.
+
+    Needs ``ec2:ModifyInstanceAttribute`` and ``ec2:DescribeInstanceAttribute``.
     """
     return entry.run(globals(), instances.disable_term_protect, name, kwargs, call)
 
@@ -457,13 +494,15 @@ def show_detailed_monitoring(
     """
     Show the state of detailed monitoring.
 
-    Gives ``{state: ...}``.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a show_detailed_monitoring web1
+
+    Gives ``{state: ...}``.
+
+    Needs ``ec2:DescribeInstances``.
     """
     return entry.run(globals(), instances.show_detailed_monitoring, name, kwargs, call)
 
@@ -474,15 +513,15 @@ def enable_detailed_monitoring(
     """
     Turn detailed monitoring on.
 
-    Needs ``ec2:MonitorInstances``.
-
-    Gives ``{state: ...}``.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a enable_detailed_monitoring web1
+
+    Gives ``{state: ...}``.
+
+    Needs ``ec2:MonitorInstances``.
     """
     return entry.run(globals(), instances.enable_detailed_monitoring, name, kwargs, call)
 
@@ -493,15 +532,15 @@ def disable_detailed_monitoring(
     """
     Turn detailed monitoring off.
 
-    Needs ``ec2:UnmonitorInstances``.
-
-    Gives ``{state: ...}``.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a disable_detailed_monitoring web1
+
+    Gives ``{state: ...}``.
+
+    Needs ``ec2:UnmonitorInstances``.
     """
     return entry.run(globals(), instances.disable_detailed_monitoring, name, kwargs, call)
 
@@ -512,51 +551,60 @@ def show_delvol_on_destroy(
     """
     Show which volumes are deleted with the instance.
 
-    ``device`` or ``volume_id`` picks one.
-
-    Gives a list of ``device_name``, ``volume_id`` and ``deleteOnTermination``.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a show_delvol_on_destroy web1
+
+    device, volume_id
+        Only this volume. The default is every volume of the instance.
+
+    Gives a list of ``device_name``, ``volume_id`` and ``deleteOnTermination``.
+
+    Needs ``ec2:DescribeInstances``.
     """
     return entry.run(globals(), instances.show_delvol_on_destroy, name, kwargs, call)
 
 
 def delvol_on_destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Have ``device``, ``volume_id``, or else every volume, deleted with the instance.
-
-    Needs ``ec2:ModifyInstanceAttribute``.
-
-    Gives what ``show_delvol_on_destroy`` does. An empty or unknown argument is an error, since
-    it would mean every volume.
+    Have volumes deleted with the instance.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a delvol_on_destroy web1 device=/dev/sdf
+
+    device, volume_id
+        Only this volume. The default is every volume of the instance.
+
+    Gives what ``show_delvol_on_destroy`` does. An empty or unknown argument is an error, since it
+    would mean every volume.
+
+    Needs ``ec2:ModifyInstanceAttribute``.
     """
     return entry.run(globals(), instances.delvol_on_destroy, name, kwargs, call)
 
 
 def keepvol_on_destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Have ``device``, ``volume_id``, or else every volume, outlive the instance.
-
-    Needs ``ec2:ModifyInstanceAttribute``.
-
-    Gives what ``show_delvol_on_destroy`` does. An empty or unknown argument is an error, since
-    it would mean every volume.
+    Have volumes outlive the instance.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a keepvol_on_destroy web1 device=/dev/sdf
+
+    device, volume_id
+        Only this volume. The default is every volume of the instance.
+
+    Gives what ``show_delvol_on_destroy`` does. An empty or unknown argument is an error, since it
+    would mean every volume.
+
+    Needs ``ec2:ModifyInstanceAttribute``.
     """
     return entry.run(globals(), instances.keepvol_on_destroy, name, kwargs, call)
 
@@ -565,34 +613,36 @@ def get_console_output(name: _Name = None, kwargs: _Arguments = None, call: _Kin
     """
     Show the instance's console, as ``output_decoded``.
 
-    Needs ``ec2:GetConsoleOutput``.
-
-    Gives the reply, with bytes in ``output_decoded``. It is the latest output, on a type that
-    has it.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a get_console_output web1
+
+    Gives the reply, with bytes in ``output_decoded``. It is the latest output, on a type that has
+    it.
+
+    Needs ``ec2:GetConsoleOutput``.
     """
     return entry.run(globals(), instances.get_console_output, name, kwargs, call)
 
 
 def get_password_data(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Show a Windows instance's encrypted password, and ``password`` too when given the private key as
-    ``key`` or ``key_file``.
-
-    Needs ``ec2:GetPasswordData``.
-
-    Gives the reply. The key is the RSA key of the launch's key pair.
+    Show a Windows instance's password.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a get_password_data win1 key_file=/etc/salt/prod.pem
+
+    key, key_file
+        The RSA private key of the launch's key pair, as text or as a path.
+
+    Gives the reply, in which the password is encrypted. With a key, it has ``password`` too.
+
+    Needs ``ec2:GetPasswordData``.
     """
     return entry.run(globals(), instances.get_password_data, name, kwargs, call)
 
@@ -601,17 +651,20 @@ def ssm_create_association(
     name: _Name = None, kwargs: _Arguments = None, call: _Kind = None
 ) -> object:
     """
-    Associate the Systems Manager document ``ssm_document`` with an instance.
-
-    Needs ``ssm:CreateAssociation``.
-
-    Gives ``[{AssociationDescription: ...}]``.
+    Associate a Systems Manager document with an instance.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a ssm_create_association web1 ssm_document=baseline
+
+    ssm_document
+        Required. The document's name.
+
+    Gives ``[{AssociationDescription: ...}]``.
+
+    Needs ``ssm:CreateAssociation``.
     """
     return entry.run(globals(), instances.ssm_create_association, name, kwargs, call)
 
@@ -620,17 +673,20 @@ def ssm_describe_association(
     name: _Name = None, kwargs: _Arguments = None, call: _Kind = None
 ) -> object:
     """
-    Show an instance's association with ``ssm_document``.
-
-    Needs ``ssm:ListAssociations`` and ``ssm:DescribeAssociation``.
-
-    Gives ``[{AssociationDescription: ...}]``.
+    Show an instance's association with a Systems Manager document.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a ssm_describe_association web1 ssm_document=baseline
+
+    ssm_document
+        Required. The document's name.
+
+    Gives ``[{AssociationDescription: ...}]``.
+
+    Needs ``ssm:ListAssociations`` and ``ssm:DescribeAssociation``.
     """
     return entry.run(globals(), instances.ssm_describe_association, name, kwargs, call)
 
@@ -639,117 +695,144 @@ def create_attach_volumes(
     name: _Name = None, kwargs: _Arguments = None, call: _Kind = None
 ) -> object:
     """
-    Create and attach ``volumes``, given as in a profile.
-
-    Takes ``del_all_vols_on_destroy``, and ``zone`` if it is the instance's. Needs
-    ``ec2:CreateVolume``, ``ec2:DescribeVolumes`` and ``ec2:AttachVolume``.
-
-    Gives a sentence for each volume. A failure names those that were made and remain. The
-    provider's ``wait_for_ip_*`` keys pace the waits.
+    Create volumes and attach them to an instance.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a create_attach_volumes web1 volumes='[{device: /dev/sdf, size: 20}]'
+
+    volumes
+        Required. A list, as in a profile.
+
+    del_all_vols_on_destroy
+        ``True`` to have the new volumes deleted with the instance.
+
+    zone
+        If it is given, it must be the instance's.
+
+    Gives a sentence for each volume. A failure names those that were made and remain. The
+    provider's ``wait_for_ip_*`` keys pace the waits.
+
+    Needs ``ec2:CreateVolume``, ``ec2:DescribeVolumes`` and ``ec2:AttachVolume``. Tags need
+    ``ec2:CreateTags``, and ``del_all_vols_on_destroy`` needs ``ec2:ModifyInstanceAttribute``.
     """
     return entry.run(globals(), volumes.create_attach_volumes, name, kwargs, call)
 
 
 def attach_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Attach ``volume_id`` to an instance as ``device``.
-
-    Needs ``ec2:AttachVolume``.
-
-    Gives an empty pair.
+    Attach a volume to an instance.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a attach_volume web1 volume_id=vol-0123456789abcdef0 device=/dev/sdf
+
+    volume_id
+        Required. The volume's id.
+
+    device
+        Required. The device name, such as ``/dev/sdf``.
+
+    Gives an empty pair.
+
+    Needs ``ec2:AttachVolume``.
     """
     return entry.run(globals(), volumes.attach_volume, name, kwargs, call)
 
 
 def detach_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Detach ``volume_id`` from this instance, and from no other.
-
-    Needs ``ec2:DetachVolume``.
-
-    Gives an empty pair.
+    Detach a volume from this instance, and from no other.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -a detach_volume web1 volume_id=vol-0123456789abcdef0
+
+    volume_id
+        Required. The volume's id.
+
+    Gives an empty pair.
+
+    Needs ``ec2:DetachVolume``.
     """
     return entry.run(globals(), volumes.detach_volume, name, kwargs, call)
 
 
 def delete_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Delete ``volume_id``.
-
-    Needs ``ec2:DeleteVolume``.
-
-    Gives an empty pair.
+    Delete a volume.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f delete_volume prod volume_id=vol-0123456789abcdef0
+
+    volume_id
+        Required. The volume's id.
+
+    Gives an empty pair.
+
+    Needs ``ec2:DeleteVolume``.
     """
     return entry.run(globals(), volumes.delete_volume, name, kwargs, call)
 
 
 def create_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Create a volume in ``zone``.
-
-    Takes ``size`` (10 GiB without a snapshot), ``snapshot``, ``type``, ``iops``, ``throughput``,
-    ``encrypted``, ``kmskeyid`` and ``tags``. Needs ``ec2:CreateVolume``.
-
-    Gives the reply, with any ``tags``, which need ``ec2:CreateTags``. The provider's
-    ``default_tags`` are added.
+    Create a volume.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f create_volume prod zone=eu-west-1a size=20 type=gp3 tags='{team: shop}'
+
+    zone
+        Required. The availability zone.
+
+    size
+        The size in GiB. The default is the snapshot's, or else 10.
+
+    snapshot, type, iops, throughput, encrypted, kmskeyid, tags
+        As for an item of a profile's ``volumes``. The provider's ``default_tags`` are added.
+
+    Gives the reply, with any ``tags``.
+
+    Needs ``ec2:CreateVolume``, and with tags ``ec2:CreateTags``.
     """
     return entry.run(globals(), volumes.create_volume, name, kwargs, call)
 
 
 def describe_volumes(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    List every volume, or the comma-separated ``volume_id``.
-
-    Needs ``ec2:DescribeVolumes``.
-
-    Gives a pair of volumes.
+    List volumes.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f describe_volumes prod
+
+    volume_id
+        Only these volumes.
+
+    Gives a pair of volumes.
+
+    Needs ``ec2:DescribeVolumes``.
     """
     return entry.run(globals(), volumes.describe_volumes, name, kwargs, call)
 
 
 def show_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    List the comma-separated ``volume_id``, or an instance's volumes.
-
-    Needs ``ec2:DescribeVolumes``.
-
-    Gives a pair of volumes.
+    List an instance's volumes.
 
     CLI Example:
 
@@ -757,57 +840,79 @@ def show_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = Non
 
         salt-cloud -a show_volume web1
         salt-cloud -f show_volume prod volume_id=vol-0123456789abcdef0
+
+    volume_id
+        These volumes instead.
+
+    Gives a pair of volumes.
+
+    Needs ``ec2:DescribeVolumes``.
     """
     return entry.run(globals(), volumes.show_volume, name, kwargs, call)
 
 
 def create_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Snapshot ``volume_id``.
-
-    Takes ``description``. Needs ``ec2:CreateSnapshot``.
-
-    Gives the reply.
+    Take a snapshot of a volume.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f create_snapshot prod volume_id=vol-0123456789abcdef0
+
+    volume_id
+        Required. The volume's id.
+
+    description
+        The new snapshot's description.
+
+    Gives the reply.
+
+    Needs ``ec2:CreateSnapshot``.
     """
     return entry.run(globals(), snapshots.create_snapshot, name, kwargs, call)
 
 
 def delete_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Delete ``snapshot_id``.
-
-    Needs ``ec2:DeleteSnapshot``.
-
-    Gives an empty pair.
+    Delete a snapshot.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f delete_snapshot prod snapshot_id=snap-0123456789abcdef0
+
+    snapshot_id
+        Required. The snapshot's id.
+
+    Gives an empty pair.
+
+    Needs ``ec2:DeleteSnapshot``.
     """
     return entry.run(globals(), snapshots.delete_snapshot, name, kwargs, call)
 
 
 def copy_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Copy ``source_snapshot_id`` from ``source_region``, and give the copy's id.
-
-    Takes ``description``. Needs ``ec2:CopySnapshot``.
-
-    Gives a pair of one reply, with ``snapshotId``.
+    Copy a snapshot into the provider's region.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f copy_snapshot prod source_region=us-east-1 source_snapshot_id=snap-01234567
+
+    source_snapshot_id, source_region
+        Required. The snapshot to copy, and where it is.
+
+    description
+        The new snapshot's description.
+
+    Gives a pair of one reply, with the copy's ``snapshotId``.
+
+    Needs ``ec2:CopySnapshot``.
     """
     return entry.run(globals(), snapshots.copy_snapshot, name, kwargs, call)
 
@@ -816,114 +921,134 @@ def describe_snapshots(name: _Name = None, kwargs: _Arguments = None, call: _Kin
     """
     List snapshots.
 
-    Takes ``snapshot_id`` or ``snapshot_ids``, ``owner`` and ``restorable_by``, each
-    comma-separated. Needs ``ec2:DescribeSnapshots``.
-
-    Gives a pair of snapshots. With no argument, EC2 includes every public one.
-
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f describe_snapshots prod owner=self
+
+    snapshot_id, snapshot_ids
+        Only these snapshots.
+
+    owner
+        Only those of these accounts: ids, ``self`` or ``amazon``.
+
+    restorable_by
+        Only those that these accounts may make volumes from.
+
+    Gives a pair of snapshots. With no argument, EC2 includes every public one.
+
+    Needs ``ec2:DescribeSnapshots``.
     """
     return entry.run(globals(), snapshots.describe_snapshots, name, kwargs, call)
 
 
 def create_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Create the key pair ``keyname``, and give its private key as ``keyMaterial``.
-
-    Needs ``ec2:CreateKeyPair``.
-
-    Gives a pair of one reply.
+    Create a key pair.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f create_keypair prod keyname=deploy
+
+    keyname
+        Required. The key pair's name.
+
+    Gives a pair of one reply, with the private key as ``keyMaterial``.
+
+    Needs ``ec2:CreateKeyPair``.
     """
     return entry.run(globals(), key_pairs.create_keypair, name, kwargs, call)
 
 
 def import_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Import the public key in ``file`` as ``keyname``.
-
-    Needs ``ec2:ImportKeyPair``.
-
-    Gives a pair of one reply.
+    Import a public key as a key pair.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f import_keypair prod keyname=deploy file=/etc/salt/deploy.pub
+
+    keyname
+        Required. The key pair's name.
+
+    file
+        Required. The path of the public key.
+
+    Gives a pair of one reply.
+
+    Needs ``ec2:ImportKeyPair``.
     """
     return entry.run(globals(), key_pairs.import_keypair, name, kwargs, call)
 
 
 def show_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Show the key pair ``keyname``.
-
-    Needs ``ec2:DescribeKeyPairs``.
-
-    Gives a pair of one key pair.
+    Show a key pair.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f show_keypair prod keyname=deploy
+
+    keyname
+        Required. The key pair's name.
+
+    Gives a pair of one key pair.
+
+    Needs ``ec2:DescribeKeyPairs``.
     """
     return entry.run(globals(), key_pairs.show_keypair, name, kwargs, call)
 
 
 def delete_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Delete the key pair ``keyname``.
-
-    Needs ``ec2:DeleteKeyPair``.
-
-    Gives an empty pair.
+    Delete a key pair.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f delete_keypair prod keyname=deploy
+
+    keyname
+        Required. The key pair's name.
+
+    Gives an empty pair.
+
+    Needs ``ec2:DeleteKeyPair``.
     """
     return entry.run(globals(), key_pairs.delete_keypair, name, kwargs, call)
 
 
 def show_image(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Show the image whose id is ``image``.
-
-    Needs ``ec2:DescribeImages``.
-
-    Gives a list of one image.
+    Show an image.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-cloud -f show_image prod image=ami-0123456789abcdef0
+
+    image
+        Required. The image's id.
+
+    Gives a list of one image.
+
+    Needs ``ec2:DescribeImages``.
     """
     return entry.run(globals(), images.show_image, name, kwargs, call)
 
 
 def register_image(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
     """
-    Register the image ``ami_name`` from ``block_device_mapping``, or from ``snapshot_id``,
-    ``root_device_name`` and ``volume_type`` (gp2).
-
-    Takes ``description``, ``virtualization_type`` and ``architecture``. Needs
-    ``ec2:RegisterImage``.
-
-    Gives the reply.
+    Register an image.
 
     CLI Example:
 
@@ -931,6 +1056,25 @@ def register_image(name: _Name = None, kwargs: _Arguments = None, call: _Kind = 
 
         salt-cloud -f register_image prod ami_name=base snapshot_id=snap-01234567 \
             root_device_name=/dev/xvda
+
+    ami_name
+        Required. The image's name.
+
+    snapshot_id, root_device_name
+        The root volume's snapshot and device. Required without ``block_device_mapping``.
+
+    volume_type
+        The type of that volume. The default is ``gp2``.
+
+    block_device_mapping
+        All the disks instead, in the API's spelling.
+
+    description, virtualization_type, architecture
+        As in RegisterImage.
+
+    Gives the reply.
+
+    Needs ``ec2:RegisterImage``.
     """
     return entry.run(globals(), images.register_image, name, kwargs, call)
 
@@ -951,75 +1095,94 @@ def show_pricing(name: _Name = None, kwargs: _Arguments = None, call: _Kind = No
 
 def volume_create(**kwargs: object) -> object:
     """
-    Do as ``create_volume`` for the ``cloud`` module and states.
-
-    The name becomes the volume's ``Name`` tag. Needs ``ec2:CreateVolume`` and ``ec2:CreateTags``.
+    Create a volume with this ``Name`` tag, and the arguments of ``create_volume``.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-call cloud.volume_create prod data zone=eu-west-1a size=20
+
+    Gives the reply.
+
+    Needs ``ec2:CreateVolume`` and ``ec2:CreateTags``.
     """
     return entry.run(globals(), named_volumes.volume_create, None, kwargs, "function")
 
 
 def volume_list(**kwargs: object) -> object:
     """
-    Do as ``describe_volumes`` for the ``cloud`` module.
-
-    The volume states get a mapping by name. Needs ``ec2:DescribeVolumes``.
+    List volumes, for the ``cloud`` module.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-call cloud.volume_list prod
+
+    Gives a pair of volumes.
+
+    Needs ``ec2:DescribeVolumes``.
     """
     return entry.run(globals(), named_volumes.volume_list, None, kwargs, "function")
 
 
 def volume_delete(**kwargs: object) -> object:
     """
-    Delete the one volume with this name or id, for the ``cloud`` module and states.
-
-    Needs ``ec2:DescribeVolumes`` and ``ec2:DeleteVolume``.
+    Delete the one volume with this name or id.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-call cloud.volume_delete prod data
+
+    Gives an empty pair.
+
+    Needs ``ec2:DescribeVolumes`` and ``ec2:DeleteVolume``.
     """
     return entry.run(globals(), named_volumes.volume_delete, None, kwargs, "function")
 
 
 def volume_attach(**kwargs: object) -> object:
     """
-    Attach the one volume with this name or id to ``server_name``, as ``device``.
-
-    Needs ``ec2:DescribeVolumes`` and ``ec2:AttachVolume``.
+    Attach the one volume with this name or id.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-call cloud.volume_attach prod data server_name=web1 device=/dev/sdf
+
+    server_name
+        Required. The instance's name.
+
+    device
+        Required. The device name, such as ``/dev/sdf``.
+
+    Gives an empty pair.
+
+    Needs ``ec2:DescribeVolumes`` and ``ec2:AttachVolume``.
     """
     return entry.run(globals(), named_volumes.volume_attach, None, kwargs, "function")
 
 
 def volume_detach(**kwargs: object) -> object:
     """
-    Detach the one volume with this name or id, from ``server_name`` if that is given.
-
-    Needs ``ec2:DescribeVolumes`` and ``ec2:DetachVolume``.
+    Detach the one volume with this name or id.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-call cloud.volume_detach prod data server_name=web1
+
+    server_name
+        Detach it only from this instance.
+
+    Gives an empty pair.
+
+    Needs ``ec2:DescribeVolumes`` and ``ec2:DetachVolume``.
     """
     return entry.run(globals(), named_volumes.volume_detach, None, kwargs, "function")
 

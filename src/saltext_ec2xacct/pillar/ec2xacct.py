@@ -21,9 +21,7 @@ def ext_pillar(
 ) -> Mapping[str, object]:
     """Give a minion its account, region, instance id, provider, profile and tags.
 
-    They go under the key ``ec2xacct``, in place of anything that the minion sent there. The
-    instance is the one whose launch record has the minion's accepted key. Needs
-    ``ec2:DescribeInstances``.
+    The instance is the one whose launch record has the minion's accepted key.
 
     .. code-block:: yaml
 
@@ -37,6 +35,10 @@ def ext_pillar(
     match_by_name
         ``True``, or a list of providers: a minion with no recorded key is taken for the one live
         instance whose ``Name`` tag is its id. The default is ``False``.
+
+    Gives ``account_id``, ``region``, ``instance_id``, ``provider``, ``profile``, ``tags`` and
+    ``matched_by`` under the key ``ec2xacct``, in place of anything that the minion sent there.
+    Needs ``ec2:DescribeInstances``.
 
     .. versionadded:: 1.1.0
     """

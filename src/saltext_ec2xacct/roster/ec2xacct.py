@@ -17,8 +17,7 @@ def targets(tgt: str | list[str], tgt_type: str = "glob") -> dict[str, dict[str,
     """Give the running instances that a target selects, and how to log in to each.
 
     A host goes by its minion id if this master launched it, and otherwise by its ``Name`` tag. Its
-    address, user, key, port and gateway follow its profile and provider. Needs
-    ``ec2:DescribeInstances``.
+    address, user, key, port and gateway follow its profile and provider.
 
     CLI Example:
 
@@ -31,6 +30,9 @@ def targets(tgt: str | list[str], tgt_type: str = "glob") -> dict[str, dict[str,
 
     tgt_type
         ``glob``, ``pcre``, ``list``, ``nodegroup`` or ``range``.
+
+    Gives each host's ``host``, and where they are set its ``user``, ``priv``, ``port`` and
+    ``ssh_options``, over salt-ssh's ``roster_defaults``. Needs ``ec2:DescribeInstances``.
 
     .. versionadded:: 1.1.0
     """

@@ -37,6 +37,11 @@ def list_sizes(provider: str = "all") -> object:
     .. code-block:: bash
 
         salt-run cloud.list_sizes prod
+
+    provider
+        A provider's alias. The default is ``all``.
+
+    Gives the listing by provider and driver. Needs what the driver's ``avail_sizes`` does.
     """
     with _client() as client:
         return client.list_sizes(provider)
@@ -50,6 +55,11 @@ def list_images(provider: str = "all") -> object:
     .. code-block:: bash
 
         salt-run cloud.list_images prod
+
+    provider
+        A provider's alias. The default is ``all``.
+
+    Gives the listing by provider and driver. Needs what the driver's ``avail_images`` does.
     """
     with _client() as client:
         return client.list_images(provider)
@@ -63,6 +73,11 @@ def list_locations(provider: str = "all") -> object:
     .. code-block:: bash
 
         salt-run cloud.list_locations prod
+
+    provider
+        A provider's alias. The default is ``all``.
+
+    Gives the listing by provider and driver. Needs what the driver's ``avail_locations`` does.
     """
     with _client() as client:
         return client.list_locations(provider)
@@ -76,6 +91,11 @@ def query(query_type: str = "list_nodes") -> object:
     .. code-block:: bash
 
         salt-run cloud.query
+
+    query_type
+        The driver's listing to run. The default is ``list_nodes``.
+
+    Gives the instances by provider, driver and name. Needs what the driver's ``list_nodes`` does.
     """
     with _client() as client:
         return client.query(query_type)
@@ -89,6 +109,12 @@ def full_query(query_type: str = "list_nodes_full") -> object:
     .. code-block:: bash
 
         salt-run cloud.full_query
+
+    query_type
+        The driver's listing to run. The default is ``list_nodes_full``.
+
+    Gives the instances by provider, driver and name. Needs what the driver's ``list_nodes_full``
+    does.
     """
     with _client() as client:
         return client.full_query(query_type)
@@ -102,6 +128,12 @@ def select_query(query_type: str = "list_nodes_select") -> object:
     .. code-block:: bash
 
         salt-run cloud.select_query
+
+    query_type
+        The driver's listing to run. The default is ``list_nodes_select``.
+
+    Gives the instances by provider, driver and name. Needs what the driver's ``list_nodes_select``
+    does.
     """
     with _client() as client:
         return client.select_query(query_type)
@@ -110,13 +142,30 @@ def select_query(query_type: str = "list_nodes_select") -> object:
 def profile(
     prof: object = None, instances: object = None, opts: _Options = None, **kwargs: object
 ) -> object:
-    """Create instances from a profile. ``profile=`` and ``names=`` may be used instead.
+    """Create instances from a profile.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-run cloud.profile prod-web web1,web2
+
+    prof, profile
+        Required, as either. The profile.
+
+    instances, names
+        Required, as either. The hosts' names.
+
+    vm_overrides
+        A mapping of settings that override the profile's.
+
+    opts
+        A mapping of options that override the main cloud file's, such as ``{parallel: True}``.
+
+    test
+        ``True`` to report what would be done, and change nothing.
+
+    Gives each host's result by name. Needs what the driver's ``create`` does.
     """
     rest = _own(kwargs)
     given_profile, given_names = rest.pop("profile", None), rest.pop("names", None)
@@ -129,13 +178,27 @@ def profile(
 
 
 def map_run(path: str | None = None, opts: _Options = None, **kwargs: object) -> object:
-    """Run a map, from a file or from ``map_data=``.
+    """Create the missing hosts of a map.
 
     CLI Example:
 
     .. code-block:: bash
 
         salt-run cloud.map_run /etc/salt/cloud.maps.d/web.map
+
+    path
+        The map file.
+
+    map_data
+        The map as a mapping, in place of a file.
+
+    opts
+        A mapping of options that override the main cloud file's, such as ``{parallel: True}``.
+
+    test
+        ``True`` to report what would be done, and change nothing.
+
+    Gives each host's result by name. Needs what the driver's ``create`` does.
     """
     with _client(opts, kwargs) as client:
         return client.map_run(path, **_own(kwargs))
@@ -149,6 +212,17 @@ def destroy(instances: object, opts: _Options = None, test: object = None) -> ob
     .. code-block:: bash
 
         salt-run cloud.destroy web1,web2
+
+    instances
+        Required. The hosts' names.
+
+    opts
+        A mapping of options that override the main cloud file's, such as ``{parallel: True}``.
+
+    test
+        ``True`` to report what would be done, and change nothing.
+
+    Gives each host's result by provider, driver and name. Needs what the driver's ``destroy`` does.
     """
     with _client(opts, {"test": test}) as client:
         return client.destroy(instances)
@@ -171,6 +245,24 @@ def action(
 
         salt-run cloud.action stop instance=web1
         salt-run cloud.action whoami provider=prod
+
+    func
+        Required. The driver's action or function. Any argument not named here goes to it.
+
+    instance, instances, cloudmap
+        Run it as ``-a`` does: on one name, a list of names, or the hosts of a map file.
+
+    provider
+        Run it as ``-f`` does, on this provider.
+
+    opts
+        A mapping of options that override the main cloud file's, such as ``{parallel: True}``.
+
+    test
+        ``True`` to report what would be done, and change nothing.
+
+    Gives its result by provider and driver, and for an action by name. Needs what the driver's
+    action or function does.
     """
     with _client(opts, kwargs) as client:
         return client.action(func, cloudmap, instances, provider, instance, _own(kwargs))
@@ -184,6 +276,20 @@ def create(provider: str, instances: object, opts: _Options = None, **kwargs: ob
     .. code-block:: bash
 
         salt-run cloud.create prod web1 image=ami-0123456789abcdef0 size=t3.micro
+
+    provider
+        Required. The provider's alias.
+
+    instances
+        Required. The hosts' names. Any argument not named here is a setting, as in a profile.
+
+    opts
+        A mapping of options that override the main cloud file's, such as ``{parallel: True}``.
+
+    test
+        ``True`` to report what would be done, and change nothing.
+
+    Gives each host's result by name. Needs what the driver's ``create`` does.
     """
     with _client(opts, kwargs) as client:
         return stand_ins.create(client, provider, instances, _own(kwargs))

@@ -52,6 +52,8 @@ def preflight(provider: Any = None, map: Any = None, *extra: Any, **unknown: Any
     permission for the calls around the launch, such as those for volumes, elastic IPs, the console
     and Run Command. A ``userdata_template`` is not rendered.
 
+    Needs what ``ec2xacct.policy also=preflight`` prints.
+
     .. versionadded:: 1.0.0
     """
     return _entry.run(globals(), "preflight", extra, unknown, provider=provider, map=map)
@@ -224,6 +226,8 @@ def policy(
     launch template holds, or an image's own encrypted or persistent disks, may need more. The
     policy is tested against cfn-lint and the sandbox, which checks only actions.
 
+    Needs no IAM action of its own.
+
     .. versionadded:: 1.0.0
     """
     given = {"source": source, "role": role, "document": document, "provider": provider}
@@ -243,7 +247,7 @@ def inventory(
     *extra: Any,
     **unknown: Any,
 ) -> Any:
-    """List the instances of every account and region. Needs ``ec2:DescribeInstances``.
+    """List the instances of every account and region.
 
     CLI Example:
 
@@ -280,6 +284,8 @@ def inventory(
     ``namesakes`` has each name that several of the live instances share, with their ids.
     ``failures`` has rows of ``provider``, ``account_id``, ``region``, ``code`` and ``reason``, and
     any makes the exit status 1. An instance that two providers reach is listed under the first.
+
+    Needs ``ec2:DescribeInstances``.
 
     .. versionadded:: 1.0.0
     """

@@ -14,8 +14,8 @@ def userdata(
 ) -> object:
     """Print the user data for a launch template. Its hosts knock as ``PROFILE-INSTANCEID``.
 
-    Makes no call to AWS. The template must also give its instances the tag
-    ``saltext-ec2xacct:profile``, with the profile's name.
+    The template must also give its instances the tag ``saltext-ec2xacct:profile``, with the
+    profile's name.
 
     CLI Example:
 
@@ -29,6 +29,8 @@ def userdata(
     base64
         ``True`` to print it encoded, as EC2's API and CloudFormation take it. It is then gzipped
         if it would not otherwise fit.
+
+    The result's ``userdata`` is the text. Needs no IAM action, for it makes no call to AWS.
 
     .. versionadded:: 1.1.0
     """

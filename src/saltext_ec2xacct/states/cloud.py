@@ -1,6 +1,13 @@
 """Salt's ``cloud`` states. Those of an ``ec2`` provider are checked under ``test=True`` too.
 
-Each has the arguments of Salt's own, which runs for any other driver.
+Each has the arguments of Salt's own, which runs for any other driver. A host's name is the state's
+``name``. So is a volume's, which is its ``Name`` tag or its id; a name that two volumes share is
+an error.
+
+cloud.present
+-------------
+
+Create a host unless it exists. It fails if another provider has the name, and says which.
 
 .. code-block:: yaml
 
@@ -11,11 +18,63 @@ Each has the arguments of Salt's own, which runs for any other driver.
         - size: t3.micro
         - availability_zone: eu-west-1a
 
+cloud_provider
+    Required. The provider's alias. Any other argument is a setting, as in a profile.
+
+Its ``changes`` are the new node, by name. Needs what the driver's ``create`` does.
+
+cloud.profile
+-------------
+
+Do the same from a profile.
+
+.. code-block:: yaml
+
+    web2:
+      cloud.profile:
+        - profile: prod-web
+
+profile
+    Required. The profile. Any other argument overrides its setting.
+
+Its ``changes`` are the new node, by name. Needs what the driver's ``create`` does.
+
+cloud.absent
+------------
+
+Destroy a host if it exists.
+
+.. code-block:: yaml
+
+    web3:
+      cloud.absent
+
+Its ``changes`` are the result of the driver's ``destroy``. Needs what that does.
+
+cloud.volume_present
+--------------------
+
+Create a volume unless it exists. One that exists is not changed.
+
+.. code-block:: yaml
+
     data:
       cloud.volume_present:
         - provider: prod
         - zone: eu-west-1a
         - size: 20
+
+provider
+    Required. The provider's alias. The other arguments are those of ``create_volume``.
+
+Needs ``ec2:DescribeVolumes``, ``ec2:CreateVolume`` and ``ec2:CreateTags``.
+
+cloud.volume_attached
+---------------------
+
+Attach a volume. It fails if another instance holds the volume.
+
+.. code-block:: yaml
 
     attach-data:
       cloud.volume_attached:
@@ -24,19 +83,47 @@ Each has the arguments of Salt's own, which runs for any other driver.
         - server_name: web1
         - device: /dev/sdf
 
-present, profile, absent
-    The first two fail if another provider has the name, and say which.
+provider, server_name, device
+    Required. The provider's alias, the instance's name and the device.
 
-volume_present
-    Takes the arguments of ``create_volume``, and does not change a volume that exists.
+Needs ``ec2:DescribeInstances``, ``ec2:DescribeVolumes`` and ``ec2:AttachVolume``.
 
-volume_attached
-    Takes ``server_name`` and ``device``, and fails if another instance holds the volume.
+cloud.volume_detached
+---------------------
 
-volume_detached, volume_absent
-    With ``server_name``, the first detaches only from that instance.
+Detach a volume.
 
-A volume's name is its ``Name`` tag or its id. A name that two volumes share is an error.
+.. code-block:: yaml
+
+    detach-data:
+      cloud.volume_detached:
+        - name: data
+        - provider: prod
+
+provider
+    Required. The provider's alias.
+
+server_name
+    Detach it only from this instance.
+
+Needs ``ec2:DescribeVolumes`` and ``ec2:DetachVolume``, and with ``server_name``
+``ec2:DescribeInstances``.
+
+cloud.volume_absent
+-------------------
+
+Delete a volume if it exists.
+
+.. code-block:: yaml
+
+    old-data:
+      cloud.volume_absent:
+        - provider: prod
+
+provider
+    Required. The provider's alias.
+
+Needs ``ec2:DescribeVolumes`` and ``ec2:DeleteVolume``.
 """
 
 import importlib

@@ -42,6 +42,8 @@ def present(
     settings
         Any other key overrides the profile's, as in a map.
 
+    Needs what ``ec2xacct.policy also=apply`` prints.
+
     .. versionadded:: 1.1.0
     """
     # Every state run loads this module, so the rest is imported only when it is needed.

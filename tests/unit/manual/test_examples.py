@@ -8,7 +8,6 @@ import shlex
 
 import pytest
 
-import saltext_ec2xacct
 from saltext_ec2xacct.sandbox import AwsSandbox
 from saltext_ec2xacct.sandbox import SaltSandbox
 
@@ -61,15 +60,3 @@ def test_each_member_of_a_fixture_has_a_docstring_for_the_reference(fixture):
     members = inspect.getmembers(fixture, inspect.isfunction)
 
     assert [name for name, member in members if name[0] != "_" and not member.__doc__] == []
-
-
-def test_the_reference_has_every_runner():
-    page = (DOCS / "runners.md").read_text()
-    folder = pathlib.Path(saltext_ec2xacct.__file__).parent / "runners"
-    runners = {
-        f"{path.stem}.{name}"
-        for path in folder.glob("ec2xacct*.py")
-        for name in re.findall(r"^def ([a-z]\w*)", path.read_text(), re.MULTILINE)
-    }
-
-    assert set(re.findall(r"autofunction:: saltext_ec2xacct\.runners\.(\S+)", page)) == runners

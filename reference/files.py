@@ -1,0 +1,25 @@
+"""Lists the generated files, and fills the marked blocks of the manual's pages."""
+
+import pathlib
+import re
+
+from reference import entry_points
+from reference import python_api
+
+ROOT = pathlib.Path(__file__).parents[1]
+COMMAND = "scripts/test -s reference"
+
+#: What writes each block, by the name in its first marker.
+BLOCKS = entry_points.BLOCKS | python_api.BLOCKS
+_BLOCK = re.compile(r"<!-- generated: ([\w -]+)\b.*?<!-- end generated -->", re.DOTALL)
+
+
+def _filled(match: re.Match[str]) -> str:
+    start = f"<!-- generated: {match[1]}. Do not edit; run {COMMAND} -->"
+    return "\n\n".join([start, *BLOCKS[match[1]](), "<!-- end generated -->"])
+
+
+def stale() -> dict[pathlib.Path, str]:
+    """Give the right text of each file that does not have it."""
+    wanted = {page: _BLOCK.sub(_filled, page.read_text()) for page in ROOT.glob("docs/*.md")}
+    return {path: text for path, text in wanted.items() if path.read_text() != text}
