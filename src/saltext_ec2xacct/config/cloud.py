@@ -12,6 +12,7 @@ from typing import Any
 
 import salt.config
 
+from saltext_ec2xacct import spelling
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import links
 from saltext_ec2xacct.config import provider_warnings
@@ -140,3 +141,43 @@ class CloudConfig:
             except ConfigError as error:
                 log.warning("%s", error)
         return found
+
+
+def why_undefined(config: CloudConfig, profile: object) -> str:
+    """Say why Salt has no profile of this name, and what to do about it."""
+    sources, loaded = config.sources, config.opts.get("profiles", {})
+    lineage = list(sources.profile_lineage(profile))
+    if not lineage:
+        guess = _suggestion(profile, [*loaded, *sources.profiles.entries])
+        return " ".join([f"Profile '{profile}' is not defined.{guess}", *sources.unreadable])
+    # The fault lies with the furthest of its bases that Salt dropped.
+    name, entry = next((pair for pair in reversed(lineage) if pair[0] not in loaded), lineage[0])
+    through = "" if name == profile else f" extends '{name}', which"
+    base = entry.get("extends")
+    if base is not None and str(base) not in sources.profiles.entries:
+        fault = f"extends '{base}', which is not defined, so Salt ignores it."
+        fault += _suggestion(base, list(loaded)) or " Add it, or correct the name."
+    else:
+        fault = _provider_fault(config, str(sources.provider_of(name)))
+    return " ".join([f"Profile '{profile}'{through} {fault}", *sources.unreadable])
+
+
+def _provider_fault(config: CloudConfig, provider: str) -> str:
+    alias, _, driver = provider.partition(":")
+    loaded = config.opts.get("providers", {})
+    if alias in loaded and driver:
+        return f"names provider '{provider}', a form that Salt ignores. Write provider: {alias}."
+    if alias in loaded:
+        return f"is not loaded, though provider '{alias}' is. Run the command again."
+    if alias in config.sources.providers.entries:
+        return (
+            f"names provider '{alias}', which Salt has not loaded. Check that it has a driver, "
+            "and that the driver is installed."
+        )
+    advice = _suggestion(alias, list(loaded)) or " Add the provider, or correct the name."
+    return f"names provider '{provider}', which does not exist, so Salt ignores it.{advice}"
+
+
+def _suggestion(name: object, known: list[object]) -> str:
+    guess = spelling.nearest(name, map(str, known), 0.7)
+    return f" Did you mean '{guess}'?" if guess else ""

@@ -19,9 +19,9 @@ from saltext_ec2xacct.config import templates
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import cloud_config_beside
+from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.config.sources import Sources
-from saltext_ec2xacct.config.sources import why_undefined
 from saltext_ec2xacct.errors import ConfigError
 
 _MAP_FORM = "Under each profile, list names, or names with a mapping of their own settings."

@@ -9,17 +9,12 @@ from collections.abc import Iterator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from dataclasses import field
-from typing import TYPE_CHECKING
 from typing import Any
 
 import salt.syspaths
 import salt.utils.yaml
 
-from saltext_ec2xacct import spelling
 from saltext_ec2xacct import values
-
-if TYPE_CHECKING:
-    from saltext_ec2xacct.config.cloud import CloudConfig
 
 #: What a YAML file holds.
 Document = Mapping[Any, Any]
@@ -201,46 +196,6 @@ class Sources:
         return next((str(entry["provider"]) for entry in entries), None)
 
 
-def unreadable(config: "CloudConfig") -> list[Unreadable]:
-    """Give a message for each configuration file that does not decode or parse."""
-    return config.sources.unreadable
-
-
-def why_undefined(config: "CloudConfig", profile: object) -> str:
-    """Say why Salt has no profile of this name, and what to do about it."""
-    sources, loaded = config.sources, config.opts.get("profiles", {})
-    lineage = list(sources.profile_lineage(profile))
-    if not lineage:
-        guess = _suggestion(profile, [*loaded, *sources.profiles.entries])
-        return " ".join([f"Profile '{profile}' is not defined.{guess}", *sources.unreadable])
-    # The fault lies with the furthest of its bases that Salt dropped.
-    name, entry = next((pair for pair in reversed(lineage) if pair[0] not in loaded), lineage[0])
-    through = "" if name == profile else f" extends '{name}', which"
-    base = entry.get("extends")
-    if base is not None and str(base) not in sources.profiles.entries:
-        fault = f"extends '{base}', which is not defined, so Salt ignores it."
-        fault += _suggestion(base, list(loaded)) or " Add it, or correct the name."
-    else:
-        fault = _provider_fault(config, str(sources.provider_of(name)))
-    return " ".join([f"Profile '{profile}'{through} {fault}", *sources.unreadable])
-
-
-def _provider_fault(config: "CloudConfig", provider: str) -> str:
-    alias, _, driver = provider.partition(":")
-    loaded = config.opts.get("providers", {})
-    if alias in loaded and driver:
-        return f"names provider '{provider}', a form that Salt ignores. Write provider: {alias}."
-    if alias in loaded:
-        return f"is not loaded, though provider '{alias}' is. Run the command again."
-    if alias in config.sources.providers.entries:
-        return (
-            f"names provider '{alias}', which Salt has not loaded. Check that it has a driver, "
-            "and that the driver is installed."
-        )
-    advice = _suggestion(alias, list(loaded)) or " Add the provider, or correct the name."
-    return f"names provider '{provider}', which does not exist, so Salt ignores it.{advice}"
-
-
-def _suggestion(name: object, known: list[object]) -> str:
-    guess = spelling.nearest(name, map(str, known), 0.7)
-    return f" Did you mean '{guess}'?" if guess else ""
+def lost_ec2(opts: Document) -> bool:
+    """Tell whether a file that Salt could not read seems to hold an ec2 provider."""
+    return any(f.hides_providers and f.mentions_ec2 for f in Sources.of(opts).unreadable)

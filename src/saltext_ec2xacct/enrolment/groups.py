@@ -5,9 +5,9 @@ import base64
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config import host_configs
-from saltext_ec2xacct.config import sources
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import alias_of
+from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.cloud_files import CloudFiles
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.deploy import deploy_settings
@@ -23,7 +23,7 @@ _ANY_ID = "-i-" + "0" * 17
 def member_of(config: CloudConfig, profile: str) -> HostConfig:
     """Return a host of a profile, which must lead to one ec2 provider."""
     if profile not in config.opts["profiles"]:
-        raise ConfigError(sources.why_undefined(config, profile))
+        raise ConfigError(why_undefined(config, profile))
     host = host_configs.of_profile(config, profile, f"{profile}-INSTANCEID", {})
     alias = alias_of(host.vm["provider"])
     if len(config.opts["providers"].get(alias, ())) > 1:

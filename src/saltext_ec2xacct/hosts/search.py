@@ -7,7 +7,6 @@ from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Mapping
 
-from saltext_ec2xacct.config import sources
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.ec2 import instances
@@ -57,7 +56,7 @@ def _take(
 ) -> Survey:
     asked = config.enabled if providers is None else providers
     taken = survey.take(asked, ask, config.concurrency, also=also, only=only)
-    for fault in sources.unreadable(config) if providers is None else ():
+    for fault in config.sources.unreadable if providers is None else ():
         if fault.hides_providers:
             taken.misses.append(Miss("", None, None, ConfigError(fault)))
     return taken

@@ -11,8 +11,8 @@ from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import alias_of
+from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.cloud_files import CloudFiles
-from saltext_ec2xacct.config.sources import why_undefined
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet import fanout

@@ -16,9 +16,9 @@ from saltext_ec2xacct.config import keys
 from saltext_ec2xacct.config import provider_warnings
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import alias_of
+from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.cloud_files import CloudFiles
 from saltext_ec2xacct.config.host_configs import HostConfig
-from saltext_ec2xacct.config.sources import why_undefined
 from saltext_ec2xacct.deploy import deploy_settings
 from saltext_ec2xacct.ec2.spec import Spec
 from saltext_ec2xacct.enrolment import groups

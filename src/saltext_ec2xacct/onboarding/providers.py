@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import arguments
+from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.cloud_files import CloudFiles
-from saltext_ec2xacct.config.sources import why_undefined
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet.provider import Provider

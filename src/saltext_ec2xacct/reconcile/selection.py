@@ -12,9 +12,9 @@ from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config import cloud_files
 from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config.cloud import CloudConfig
+from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.config.sources import Document
-from saltext_ec2xacct.config.sources import why_undefined
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.reconcile.hard_maps import Map
 

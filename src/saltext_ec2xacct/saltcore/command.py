@@ -18,11 +18,11 @@ from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import cloud_config_beside
+from saltext_ec2xacct.config.sources import lost_ec2
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.hosts.requests import Target
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.runtime import failures
-from saltext_ec2xacct.saltcore import startup
 from saltext_ec2xacct.saltcore.jobs import Job
 
 #: Core's ``Cloud`` or ``Map``, which has no types.
@@ -41,9 +41,7 @@ confirmed: weakref.WeakKeyDictionary[Mapper, tuple[list[Target], Data]] = (
 
 def has_ec2(opts: Options) -> bool:
     """Tell whether there is an ec2 provider, or a file that may hide one."""
-    return any(DRIVER in own for own in opts.get("providers", {}).values()) or startup.lost_ec2(
-        opts
-    )
+    return any(DRIVER in own for own in opts.get("providers", {}).values()) or lost_ec2(opts)
 
 
 def configuration(opts: Options, job: Job) -> CloudConfig:

@@ -2,7 +2,7 @@
 
 from saltext_ec2xacct.config import cloud_files
 from saltext_ec2xacct.config import host_configs
-from saltext_ec2xacct.config import sources
+from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.saltcore import jobs
@@ -23,7 +23,7 @@ def whole(command: Command) -> Data:
         reason = cloud_files.why_no_hosts(command.config, path) if path else "The map is empty."
         command.job.fail(reason)
     for profile in rendered.keys() - command.opts["profiles"].keys():
-        command.job.fail(sources.why_undefined(command.config, profile))
+        command.job.fail(why_undefined(command.config, profile))
     return rendered
 
 

@@ -5,8 +5,8 @@ import logging
 from collections.abc import Sequence
 
 from saltext_ec2xacct.config import host_configs
-from saltext_ec2xacct.config import sources
 from saltext_ec2xacct.config.cloud import DRIVER
+from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.cloud_files import main_file
 from saltext_ec2xacct.config.cloud_files import names_in
 from saltext_ec2xacct.config.host_configs import HostConfig
@@ -62,7 +62,7 @@ def run_profile(command: Command, profile: str, names: object, vm_overrides: Dat
 
 def _run_profile(command: Command, profile: str, names: object, vm_overrides: Data | None) -> Data:
     if profile not in command.opts["profiles"]:
-        message = sources.why_undefined(command.config, profile)
+        message = why_undefined(command.config, profile)
         command.job.fail(message)
         return {"Error": message}
     keys, main = as_names(names), main_file(command.opts)

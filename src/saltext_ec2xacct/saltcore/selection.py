@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from saltext_ec2xacct.config import host_configs
-from saltext_ec2xacct.config import sources
+from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.cloud_files import names_in
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import ConfigError
@@ -74,7 +74,7 @@ def get_running_by_names(
     if not command.opts.get("destroy"):
         return dict(command.original(command.mapper, names, query, cached, profile))
     if profile and profile not in command.opts["profiles"]:
-        raise ConfigError(sources.why_undefined(command.config, profile))
+        raise ConfigError(why_undefined(command.config, profile))
     theirs = command.original(command.others(), names, query, cached, profile)
     subjects: Sequence[str | HostConfig] = [str(name) for name in as_names(names)]
     if profile:

@@ -5,16 +5,8 @@ Salt logs such a file and goes on without it, and a destroy would then find noth
 
 import functools
 import importlib
-from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
-
-
-def lost_ec2(opts: Mapping[str, object]) -> bool:
-    """Tell whether a file that Salt could not read seems to hold an ec2 provider."""
-    from saltext_ec2xacct.config.sources import Sources
-
-    return any(f.hides_providers and f.mentions_ec2 for f in Sources.of(opts).unreadable)
 
 
 def watch(core: ModuleType) -> None:
@@ -23,6 +15,8 @@ def watch(core: ModuleType) -> None:
 
     @functools.wraps(original)
     def initialise(mapper: Any, *args: object, **kwargs: object) -> None:
+        from saltext_ec2xacct.config.sources import lost_ec2
+
         original(mapper, *args, **kwargs)
         opts = mapper.opts
         if not any("ec2" in drivers for drivers in opts["providers"].values()) and lost_ec2(opts):

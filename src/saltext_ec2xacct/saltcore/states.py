@@ -10,10 +10,10 @@ import salt.modules.cloud
 import salt.states.cloud
 from salt.exceptions import SaltCloudException
 
-from saltext_ec2xacct.config import sources
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import alias_of
+from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.cloud_files import names_in
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
@@ -123,7 +123,7 @@ def _present(state: _State) -> Data:
 def _profile(state: _State) -> Data:
     profile, opts = state.arguments["profile"], state.client.opts
     if profile not in opts["profiles"]:
-        raise ConfigError(sources.why_undefined(CloudConfig(opts), profile))
+        raise ConfigError(why_undefined(CloudConfig(opts), profile))
     if not state.is_ours(opts["profiles"][profile]["provider"]):
         return state.foreign()
     if held_back := state.guarded():

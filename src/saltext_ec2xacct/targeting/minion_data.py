@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import arguments
-from saltext_ec2xacct.config import sources
 from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.errors import ConfigError
@@ -122,7 +121,7 @@ def _by_name(
     master: Master, listings: Listings, name: str, scope: bool | list[str]
 ) -> Found | None:
     config = master.config
-    if faults := [fault for fault in sources.unreadable(config) if fault.hides_providers]:
+    if faults := [fault for fault in config.sources.unreadable if fault.hides_providers]:
         raise ConfigError(" ".join(faults))
     providers = config.enabled if scope is True else arguments.providers(config, scope)
     # A host that is newer than the listings has a key that is newer too.

@@ -4,8 +4,8 @@ import pytest
 import salt.syspaths
 
 from saltext_ec2xacct.config import cloud_files
-from saltext_ec2xacct.config import sources
 from saltext_ec2xacct.config.cloud import CloudConfig
+from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.errors import ConfigError
 
 ENTRY = "café:\n  driver: ec2\n  key: 5ecret\n"
@@ -32,7 +32,7 @@ def config(fleet):
 def test_a_file_that_does_not_parse_is_named_and_not_quoted(fleet, config, content, reason):
     path = fleet.salt.write("cloud.providers.d/bad.conf", content)
 
-    (message,) = sources.unreadable(config)
+    (message,) = config.sources.unreadable
 
     assert message.startswith(f"Provider file {path} ")
     assert reason in message
@@ -48,7 +48,7 @@ def test_includes_and_other_places_are_followed(fleet, config):
     fleet.salt.write("elsewhere/profiles", {"include": ["more/*.yml"]})
     path = fleet.salt.write("elsewhere/more/a.yml", "[")
 
-    (message,) = sources.unreadable(config)
+    (message,) = config.sources.unreadable
 
     assert message.startswith(f"Profile file {path} ")
     assert not message.hides_providers
@@ -59,7 +59,7 @@ def test_the_variable_that_moves_the_provider_file_is_heeded(fleet, config, monk
     path = fleet.salt.write("moved", "[")
     monkeypatch.setenv("SALT_CLOUD_PROVIDERS_CONFIG", str(path))
 
-    assert [message.split()[2] for message in sources.unreadable(config)] == [str(path)]
+    assert [message.split()[2] for message in config.sources.unreadable] == [str(path)]
 
 
 def test_each_cause_of_a_missing_profile_is_named(fleet):
@@ -76,7 +76,7 @@ def test_each_cause_of_a_missing_profile_is_named(fleet):
         "heir": "'heir' extends 'misspelt', which names provider 'prdo'",
         "prod-wb": "Profile 'prod-wb' is not defined. Did you mean 'prod-web'?",
     }.items():
-        assert cause in sources.why_undefined(config, name)
+        assert cause in why_undefined(config, name)
 
 
 @pytest.mark.parametrize(
