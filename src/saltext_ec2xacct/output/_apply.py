@@ -7,15 +7,16 @@ _CHANGES = ("created", "finished", "adopted", "updated")
 
 
 def write(report: Report) -> list[str]:
-    labels = {status: f"would be {status}" if report["test"] else status for status in _CHANGES}
+    prefix = "would be " if report["test"] else ""
+    labels = {status: prefix + status for status in _CHANGES}
     labels |= {"unchanged": "unchanged", "skipped": "skipped", "failed": "FAILED"}
-    return _hosts.listed(report["hosts"], labels, _explain)
+    return _hosts.listed(report["hosts"], labels, _explain, prefix)
 
 
 def _explain(row: Report) -> list[str]:
     lines = _hosts.launch(row) if row["status"] == "created" else []
-    for applied in row["applied"]:
+    for applied in row.get("applied", ()):
         lines += _hosts.difference(applied, with_how=False)
-    for left in row["differences"]:
+    for left in row.get("differences", ()):
         lines += _hosts.difference(left, "not applied: ")
     return lines

@@ -7,14 +7,16 @@ _LABELS = {
     "create": "to create",
     "unfinished": "unfinished",
     "differs": "different",
+    "replace": "to replace",
+    "destroy": "to destroy",
     "as_configured": "as configured",
-    "destroy": "ended by --hard",
+    "stray": "ended by --hard",
     "failed": "FAILED",
 }
 
 
 def write(report: Report) -> list[str]:
-    strays = [row | {"status": "destroy"} for row in report["destroy"]]
+    strays = [row | {"status": "stray"} for row in report["destroy"]]
     return _hosts.listed([*report["hosts"], *strays], _LABELS, _explain)
 
 

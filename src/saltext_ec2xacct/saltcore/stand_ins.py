@@ -84,6 +84,10 @@ def job(dunders: Namespace, test: object = None, opts: object = None) -> Iterato
     rehearsal = jobs.is_test(test) or (isinstance(opts, dict) and jobs.is_test(opts.get("test")))
     if rehearsal:
         _require_hooks()
+    if str(dunders["__opts__"].get("fun")).startswith("cloud."):  # As in salt-run and salt-call.
+        from saltext_ec2xacct.saltcore import terminal
+
+        terminal.hide_no_deploy()
     if (enclosing := jobs.enclosing()) and not rehearsal:
         yield enclosing
         return

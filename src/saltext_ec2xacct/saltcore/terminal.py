@@ -52,9 +52,31 @@ def _wrap_once() -> None:
     atexit.register(_summarise)
     _collect_less()
     compatibility.wrap(parser, "exit", _exit)
+    hide_no_deploy()
     compatibility.wrap(salt.output, "display_output", _display)
     if compatibility.parameters(parser, "print_confirm") == "msg":
         compatibility.wrap(parser, "print_confirm", _confirm)
+
+
+@functools.cache
+def hide_no_deploy() -> None:
+    """Keep the ``Error`` of a host that needs no deploy out of what this process shows people."""
+    compatibility.wrap(salt.output, "try_printout", _printout)
+
+
+def _printout(
+    original: Method, data: object, out: object, opts: Options, **kwargs: object
+) -> object:
+    for_people = (opts.get("output") or out or "nested") == "nested"
+    return original(_without_no_deploy(data) if for_people else data, out, opts, **kwargs)
+
+
+def _without_no_deploy(data: object) -> object:
+    if not isinstance(data, dict):
+        return data
+    if isinstance(data.get("Error"), dict) and list(data["Error"]) == ["No Deploy"]:
+        return {key: data[key] for key in data if key != "Error"} | {"deployed": False}
+    return {key: _without_no_deploy(value) for key, value in data.items()}
 
 
 def _collect_less() -> None:

@@ -45,3 +45,22 @@ def test_catalogues(fleet, runner):
 def test_a_profile_needs_a_profile_and_names(fleet, runner, arguments):
     assert "Error" in runner["cloud.profile"](**arguments)
     assert fleet.live() == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("salt-cloud", "-p", "prod-web"),
+        ("salt-run", "cloud.profile", "prod-web"),
+        ("salt-call", "--local", "cloud.profile", "prod-web"),
+    ],
+    ids=lambda command: command[0],
+)
+def test_only_a_script_sees_an_error_key_for_a_host_that_needs_no_deploy(fleet, command):
+    fleet.provider("prod", deploy=False)
+
+    for_people = fleet.salt.run(*command, "web1").stdout
+    for_scripts = fleet.salt.run(command[0], "--out=json", *command[1:], "web2").stdout
+
+    assert "Error" not in for_people and "deployed: False" in " ".join(for_people.split())
+    assert '"No Deploy"' in for_scripts and '"deployed"' not in for_scripts
