@@ -54,6 +54,13 @@ def _walk(value: object) -> Iterator[object]:
             pending.pop()
 
 
+def holds_number(value: object) -> bool:
+    """Tell whether YAML made a number of a value, or of any item or key in it."""
+    items = itertools.islice(_walk(value), _MOST_VALUES)
+    parts = (part for item in items for part in (item if isinstance(item, Mapping) else [item]))
+    return any(type(part) in (int, float) for part in parts)
+
+
 def refuse_link(value: object, where: str) -> None:
     """Refuse an ``sdb://`` link that is still in a value, for Salt found nothing behind it."""
     if link := next(filter(is_link, itertools.islice(_walk(value), _MOST_VALUES)), None):

@@ -11,4 +11,6 @@ def output(data: Any, **_kwargs: Any) -> str:
     shown, aside = reports.render(data)
     # Kept off standard output, which may be on its way into a provider file or a template.
     sys.stderr.write("".join(f"{line}\n" for line in aside))
-    return str(shown)
+    # Salt would print the whole text as one bytes literal if the locale lacks one character of it.
+    encoding = sys.stdout.encoding or "utf-8"
+    return str(shown).encode(encoding, "backslashreplace").decode(encoding)

@@ -8,12 +8,11 @@ from collections.abc import Mapping
 from collections.abc import Sequence
 from typing import Any
 
-import salt.utils.args
-
 from saltext_ec2xacct import spelling
-from saltext_ec2xacct import values
+from saltext_ec2xacct.config import typed
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.runtime import failures
+from saltext_ec2xacct.runtime import interrupts
 
 #: The module whose ``run(cloud, arguments)`` makes each report.
 _RUNNERS = {
@@ -42,15 +41,16 @@ def run(
 
     Stray arguments are taken and refused, since Salt would print the usage and exit 0.
     """
+    report: dict[str, Any] = {}
     try:
-        from saltext_ec2xacct.config.cloud_files import CloudFiles
-
-        _check_arguments(name, given, extra, unknown)
-        _refuse_repeats(name, dunders["__opts__"])
-        cloud = CloudFiles.beside(dunders["__opts__"])
-        if name != "preflight":  # It reports the same among its checks.
-            cloud.config.check_providers()
-        report = importlib.import_module(f"saltext_ec2xacct.{_RUNNERS[name]}").run(cloud, given)
+        with interrupts.caught():
+            _refuse_strays(name, given, extra, unknown)
+            report = _report(dunders["__opts__"], name, given)
+    except interrupts.Interrupted:
+        # A runner that changes things stops at a signal, and still returns what it has done.
+        warnings = [*report.get("warnings", ()), "Interrupted. Run the command again to finish."]
+        report |= {"warnings": warnings} if report else {"error": "Interrupted."}
+        report["retcode"] = 1
     except Exception as error:  # Salt would answer with a traceback, or for a TypeError exit 0.
         report = {"error": failures.describe(error), "retcode": 1}
     dunders["__context__"]["retcode"] = report.get("retcode", 0)
@@ -58,7 +58,18 @@ def run(
     return {"outputter": "ec2xacct", "report": name, "retcode": 0, **report}
 
 
-def _check_arguments(
+def _report(opts: Mapping[str, Any], name: str, given: Mapping[str, object]) -> dict[str, Any]:
+    from saltext_ec2xacct.config.cloud_files import CloudFiles
+
+    typed.refuse_empty(f"ec2xacct.{name}", given)
+    arguments = typed.read(opts, f"ec2xacct.{name}", given)
+    cloud = CloudFiles.beside(opts)
+    if name != "preflight":  # It reports the same among its checks.
+        cloud.config.check_providers()
+    return dict(importlib.import_module(f"saltext_ec2xacct.{_RUNNERS[name]}").run(cloud, arguments))
+
+
+def _refuse_strays(
     name: str, given: Mapping[str, object], extra: Sequence[object], unknown: Mapping[str, object]
 ) -> None:
     takes = f"It takes: {', '.join(given)}."
@@ -70,20 +81,4 @@ def _check_arguments(
             raise ConfigError(
                 f"ec2xacct.{name} has no argument {key!r}. "
                 + (f"Write {guess}." if guess else takes)
-            )
-    for key, value in given.items():
-        # Usually a shell variable that was not set, and ignoring it would widen the command.
-        if value is not None and not values.listed(value):
-            raise ConfigError(f"ec2xacct.{name}: {key} is empty. Give a value, or leave it out.")
-
-
-def _refuse_repeats(name: str, opts: Mapping[str, Any]) -> None:
-    """Refuse an argument that was typed twice. Salt keeps the last, which can widen a filter."""
-    typed = opts.get("arg", ()) if opts.get("fun") == f"ec2xacct.{name}" else ()
-    keys = [salt.utils.args.parse_kwarg(word)[0] for word in typed if isinstance(word, str)]
-    for key in filter(None, keys):
-        if keys.count(key) > 1:
-            raise ConfigError(
-                f"ec2xacct.{name}: {key} is given more than once. Give it once, with commas "
-                "between several values."
             )

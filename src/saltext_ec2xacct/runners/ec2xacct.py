@@ -6,10 +6,11 @@ Each function reads the salt-cloud configuration beside the master's, and return
 
 from typing import Any
 
+from saltext_ec2xacct.config.typed import ABSENT
 from saltext_ec2xacct.runners import _entry
 
 
-def preflight(provider: Any = None, map: Any = None, *extra: Any, **unknown: Any) -> Any:
+def preflight(provider: Any = ABSENT, map: Any = ABSENT, *extra: Any, **unknown: Any) -> Any:
     """Check every account and profile, and change nothing.
 
     CLI Example:
@@ -60,15 +61,15 @@ def preflight(provider: Any = None, map: Any = None, *extra: Any, **unknown: Any
 
 
 def providers(
-    source: Any = None,
-    role: Any = None,
-    regions: Any = None,
-    ou: Any = None,
-    tag: Any = None,
-    exclude: Any = None,
+    source: Any = ABSENT,
+    role: Any = ABSENT,
+    regions: Any = ABSENT,
+    ou: Any = ABSENT,
+    tag: Any = ABSENT,
+    exclude: Any = ABSENT,
     chain: Any = False,
-    external_id: Any = None,
-    file: Any = None,
+    external_id: Any = ABSENT,
+    file: Any = ABSENT,
     *extra: Any,
     **unknown: Any,
 ) -> Any:
@@ -143,19 +144,19 @@ def providers(
 
 
 def policy(
-    source: Any = None,
-    role: Any = None,
-    document: Any = None,
-    provider: Any = None,
-    map: Any = None,
-    also: Any = None,
-    pass_roles: Any = None,
-    trust: Any = None,
+    source: Any = ABSENT,
+    role: Any = ABSENT,
+    document: Any = ABSENT,
+    provider: Any = ABSENT,
+    map: Any = ABSENT,
+    also: Any = ABSENT,
+    pass_roles: Any = ABSENT,
+    trust: Any = ABSENT,
     chain: Any = False,
     external_id: Any = False,
-    kms_keys: Any = None,
-    ssm_documents: Any = None,
-    pod_identity: Any = None,
+    kms_keys: Any = ABSENT,
+    ssm_documents: Any = ABSENT,
+    pod_identity: Any = ABSENT,
     *extra: Any,
     **unknown: Any,
 ) -> Any:
@@ -238,12 +239,12 @@ def policy(
 
 
 def inventory(
-    provider: Any = None,
-    account: Any = None,
-    region: Any = None,
-    state: Any = None,
-    name: Any = None,
-    tag: Any = None,
+    provider: Any = ABSENT,
+    account: Any = ABSENT,
+    region: Any = ABSENT,
+    state: Any = ABSENT,
+    name: Any = ABSENT,
+    tag: Any = ABSENT,
     *extra: Any,
     **unknown: Any,
 ) -> Any:

@@ -1,5 +1,6 @@
 """Make minions of hosts that Salt did not launch, such as those of an autoscaling group."""
 
+from saltext_ec2xacct.config.typed import ABSENT
 from saltext_ec2xacct.runners import _entry
 
 __virtualname__ = "ec2xacct"
@@ -10,7 +11,7 @@ def __virtual__() -> str:
 
 
 def userdata(
-    profile: object = None, base64: object = False, *extra: object, **unknown: object
+    profile: object = ABSENT, base64: object = False, *extra: object, **unknown: object
 ) -> object:
     """Print the user data for a launch template. Its hosts knock as ``PROFILE-INSTANCEID``.
 
@@ -37,7 +38,7 @@ def userdata(
     return _entry.run(globals(), "userdata", extra, unknown, profile=profile, base64=base64)
 
 
-def enroll(id: object = None, test: object = False, *extra: object, **unknown: object) -> object:
+def enroll(id: object = ABSENT, test: object = False, *extra: object, **unknown: object) -> object:
     """Accept each pending key that its instance's console shows, and say why the others wait.
 
     Needs ``ec2:DescribeInstances`` and ``ec2:GetConsoleOutput``.

@@ -1,5 +1,6 @@
 """Compare hosts with their profiles, and bring them into line."""
 
+from saltext_ec2xacct.config.typed import ABSENT
 from saltext_ec2xacct.runners import _entry
 
 __virtualname__ = "ec2xacct"
@@ -10,10 +11,10 @@ def __virtual__() -> str:
 
 
 def plan(
-    map: object = None,
-    profile: object = None,
-    names: object = None,
-    provider: object = None,
+    map: object = ABSENT,
+    profile: object = ABSENT,
+    names: object = ABSENT,
+    provider: object = ABSENT,
     hard: object = False,
     *extra: object,
     **unknown: object,
@@ -63,10 +64,10 @@ def plan(
 
 
 def apply(
-    map: object = None,
-    profile: object = None,
-    names: object = None,
-    provider: object = None,
+    map: object = ABSENT,
+    profile: object = ABSENT,
+    names: object = ABSENT,
+    provider: object = ABSENT,
     allow_stop: object = False,
     adopt: object = False,
     test: object = False,

@@ -1,5 +1,6 @@
 """Find what is amiss in a fleet, and act on many of its instances at once."""
 
+from saltext_ec2xacct.config.typed import ABSENT
 from saltext_ec2xacct.runners import _entry
 
 __virtualname__ = "ec2xacct"
@@ -11,10 +12,10 @@ def __virtual__() -> str:
 
 def audit(
     *extra: object,
-    provider: object = None,
-    account: object = None,
-    region: object = None,
-    name: object = None,
+    provider: object = ABSENT,
+    account: object = ABSENT,
+    region: object = ABSENT,
+    name: object = ABSENT,
     prune: object = False,
     test: object = False,
     **unknown: object,
@@ -70,15 +71,15 @@ def audit(
 
 
 def action(
-    action: object = None,
+    action: object = ABSENT,
     *extra: object,
-    provider: object = None,
-    account: object = None,
-    region: object = None,
-    state: object = None,
-    name: object = None,
-    tag: object = None,
-    tags: object = None,
+    provider: object = ABSENT,
+    account: object = ABSENT,
+    region: object = ABSENT,
+    state: object = ABSENT,
+    name: object = ABSENT,
+    tag: object = ABSENT,
+    tags: object = ABSENT,
     test: object = False,
     **unknown: object,
 ) -> object:

@@ -28,8 +28,6 @@ from saltext_ec2xacct.fleet.survey import Survey
 from saltext_ec2xacct.identity.account import Account
 
 NAMES = ("provider", "account", "region", "state", "name", "tag")
-#: To EC2, a question mark stands for one character or none.
-_WILDCARDS = {"*": ".*", "?": ".?"}
 
 
 @dataclass(frozen=True)
@@ -87,12 +85,20 @@ def is_named(names: Sequence[str], name: str | None, resource_id: str | None) ->
     if not names or resource_id in names:
         return True
     patterns = (pattern for pattern in names if not instances.is_id(pattern))
-    return name is not None and any(re.fullmatch(_regex(p), name, re.DOTALL) for p in patterns)
+    return name is not None and any(_matches(pattern, name) for pattern in patterns)
 
 
-def _regex(pattern: str) -> str:
-    parts = re.findall(r"\\[*?\\]|.", pattern, re.DOTALL)
-    return "".join(_WILDCARDS.get(part) or re.escape(part[-1]) for part in parts)
+def _matches(pattern: str, name: str) -> bool:
+    """Match as EC2 does. A regular expression would take exponential time over many wildcards."""
+    ends = {0}  # Each length of the name's start that the pattern so far can stand for.
+    for part in re.findall(r"\\[*?\\]|.", pattern, re.DOTALL):
+        if part == "*":
+            ends = set(range(min(ends), len(name) + 1))
+        elif part == "?":  # To EC2, it stands for one character or none.
+            ends |= {end + 1 for end in ends if end < len(name)}
+        elif not (ends := {end + 1 for end in ends if name.startswith(part[-1], end)}):
+            return False
+    return len(name) in ends
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ EC2 limits the rate of changes in each account and region, so more at once would
 """
 
 import collections
-import logging
 from collections.abc import Callable
 from collections.abc import Sequence
 from typing import TypeVar
@@ -18,14 +17,16 @@ from saltext_ec2xacct.hosts.requests import Target
 from saltext_ec2xacct.runtime import failures
 from saltext_ec2xacct.runtime import interrupts
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
 def run(
     work: Callable[[Target], T], targets: Sequence[Target], concurrency: int
 ) -> list[T | Failure]:
-    """Give each target's result or failure, in order. A place that falls silent is given up."""
+    """Give each target's result or failure, in order. A place that falls silent is given up.
+
+    After a signal nothing more is started, and the runner's door fails the command.
+    """
     places = collections.defaultdict(list)
     for number, target in enumerate(targets):
         places[target.alias, target.instance.region].append(number)
@@ -41,17 +42,15 @@ def run(
                 continue
             try:
                 outcomes[number] = work(targets[number])
-            except Exception as error:  # One host must not hide what was done to the others.
+            # One host must not hide what was done to the others.
+            except (Exception, interrupts.Interrupted) as error:
                 outcomes[number] = Failure(failures.describe(error))
                 silence = error if _is_silence(error) else None
 
-    with interrupts.caught(), interrupts.held():
+    with interrupts.held():
         fanout.run(attempt, list(places.values()), concurrency)
-        if interrupts.pending():
-            tried = ", ".join(targets[number].key for number in sorted(outcomes)) or "none"
-            log.error("Interrupted. Of %d instances, these were tried: %s.", len(targets), tried)
-    interrupts.check()
-    return [outcomes[number] for number in range(len(targets))]
+    untried = Failure("Not tried: the command was interrupted.")
+    return [outcomes.get(number, untried) for number in range(len(targets))]
 
 
 def _is_silence(error: BaseException | None) -> bool:

@@ -276,7 +276,7 @@ def test_the_user_data_has_the_profiles_own_and_is_encoded_on_request(group):
 @pytest.mark.parametrize(
     ("profile", "settings", "message"),
     [
-        (None, {}, "needs profile=NAME"),
+        (None, {}, "profile is empty"),
         ("wokers", {}, "Did you mean 'workers'?"),
         ("workers", {"minion": {"append_domain": "x"}}, "only workers-INSTANCEID can be enrolled"),
         ("workers", {"master_finger": None}, "needs master_finger"),

@@ -4,6 +4,7 @@ import collections
 
 import pytest
 
+from saltext_ec2xacct.config.typed import ABSENT
 from tests.support.applying import apply
 from tests.support.applying import described
 from tests.support.applying import differences
@@ -173,7 +174,7 @@ def test_another_drivers_hosts_are_passed_over_and_keep_their_names(fleet, ec2):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"names": None}, "Give either map=FILE"),
+        ({"names": ABSENT}, "Give either map=FILE"),
         ({"map": {"prod-web": ["a"]}, "profile": "prod-web"}, "Give either map=FILE"),
         ({"profile": "prod-wbe"}, "Did you mean 'prod-web'?"),
         ({"map": {"prod-web": ["a"], "lost": ["b"]}}, "Profile 'lost' is not defined"),

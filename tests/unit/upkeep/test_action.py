@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from saltext_ec2xacct.config.typed import ABSENT
 from saltext_ec2xacct.onboarding import permissions
 from saltext_ec2xacct.output import ec2xacct as outputter
 from tests.support import safety
@@ -65,7 +66,7 @@ def test_start_and_reboot_pass_over_what_they_cannot_change(stocked):
 
 def test_the_policy_for_action_allows_each_one(stocked):
     stocked.aws.add_role(DEV, allow=permissions.BASE | permissions.COMMANDS["action"])
-    orders = {"start": None, "reboot": None, "stop": None, "set_tags": "a=b", "del_tags": "a"}
+    orders = {"start": ABSENT, "reboot": ABSENT, "stop": ABSENT, "set_tags": "a=b", "del_tags": "a"}
 
     for name, tags in orders.items():
         report = action(stocked, name, provider="dev", name="web2", tags=tags)
@@ -84,7 +85,7 @@ def test_fires_the_drivers_events(stocked):
 
 
 @pytest.mark.parametrize(
-    ("name", "tags"), [("stop", None), ("set_tags", "Name=ci2"), ("del_tags", "env")]
+    ("name", "tags"), [("stop", ABSENT), ("set_tags", "Name=ci2"), ("del_tags", "env")]
 )
 def test_a_rehearsal_changes_nothing(stocked, name, tags):
     report = action(stocked, name, name="ci1", tags=tags, test=True)
@@ -119,7 +120,7 @@ def test_a_name_that_is_taken_is_refused(stocked, test):
     ("words", "arguments", "message"),
     [
         (["stop"], {}, "needs a filter"),
-        (["stop"], {"tag": None, "test": True}, "needs a filter"),
+        (["stop"], {"tag": None, "test": True}, "tag is empty"),
         (["stop"], {"provider": "dev", "tag": ""}, "tag is empty"),
         (["stop"], {"provider": "dev", "name": [""]}, "name is empty"),
         (["stop"], {"state": ","}, "state is empty"),
@@ -169,11 +170,16 @@ def test_one_failure_stops_only_a_place_that_has_fallen_silent(stocked, how, sec
     assert ("Not tried" in outputter.output(report)) == (second == "failed")
 
 
-def test_a_signal_starts_nothing_more_and_names_what_was_tried(stocked, caplog):
-    stocked.aws.after("CreateTags", lambda: os.kill(os.getpid(), signal.SIGTERM))
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_starts_nothing_more_and_gives_the_report_so_far(stocked, number):
+    stocked.aws.after("CreateTags", lambda: os.kill(os.getpid(), number))
+    before = signal.signal(number, lambda *_: None)  # Not pytest's, which would end the run.
 
-    with pytest.raises(SystemExit):
-        action(stocked, "set_tags", provider="dev", tags="a=b")
+    try:
+        report = action(stocked, "set_tags", provider="dev", tags="a=b")
+    finally:
+        signal.signal(number, before)
 
     assert len(stocked.writes()) == 1
-    assert f"these were tried: {stocked.writes()[0].params['ResourceId.1']}." in caplog.text
+    assert (results(report), report["retcode"]) == ({"web1": "changed", "web2": "failed"}, 1)
+    assert "Not tried: the command was interrupted." in outputter.output(report)
