@@ -1,10 +1,12 @@
 """Reads what a listing of instances leaves out, and asks for each thing once."""
 
+import functools
 from dataclasses import dataclass
 from dataclasses import field
 from xml.etree.ElementTree import Element
 
 from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import ConfigError
@@ -48,6 +50,12 @@ class Details:
             found = {query.text(item, "volumeId"): item for item in items}
             self._volumes |= {asked: found.get(asked) for asked in ids}
         return self._volumes[volume_id]
+
+    @functools.cached_property
+    def unused_volumes(self) -> list[Element]:
+        """The volumes that were made for any host, and never attached."""
+        filters = [query.exactly("tag-key", marks.UNUSED)]
+        return list(query.paged(self.account, "DescribeVolumes", "volumeSet", Filters=filters))
 
     def image_name(self, image_id: str) -> str | None:
         """Give an image's name, or None if it is deregistered or no longer shared."""

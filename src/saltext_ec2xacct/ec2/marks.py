@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.identity.account import Account
 
@@ -16,6 +17,9 @@ log = logging.getLogger(__name__)
 MADE_FOR = "saltext-ec2xacct:made-for"
 #: Holds the host's name at the time, and is only for people.
 HOST = "saltext-ec2xacct:host"
+#: On a new volume until it is first attached: its device. EC2 keeps no history of attachments, so
+#: nothing else tells an empty volume from one that was detached for its data.
+UNUSED = "saltext-ec2xacct:unused"
 #: On an instance to be enrolled: its profile. A host can print anything, but cannot tag itself.
 PROFILE = "saltext-ec2xacct:profile"
 
@@ -24,6 +28,8 @@ PROFILE = "saltext-ec2xacct:profile"
 class Mark:
     host: str
     token: str
+    #: For a volume that is made apart from the launch: where it is to be attached.
+    device: str | None = None
 
     def call(
         self, account: Account, operation: str, params: query.Params, kinds: Collection[str]
@@ -47,8 +53,10 @@ class Mark:
 
     def _added_to(self, params: query.Params, kinds: Collection[str]) -> query.Params:
         by_kind = query.specified_tags(params)
+        own = {HOST: self.host, MADE_FOR: self.token}
+        own |= {UNUSED: self.device} if self.device else {}
         for kind in kinds:
-            by_kind[kind] = by_kind.get(kind, {}) | {HOST: self.host, MADE_FOR: self.token}
+            by_kind[kind] = by_kind.get(kind, {}) | own
         return params | query.tag_specifications(by_kind)
 
 
@@ -57,6 +65,31 @@ def _may_be_about_tags(error: AwsError) -> bool:
     if error.code == "InvalidParameterValue":
         return re.search(r"\btag(s|ged)\b", str(error)) is not None
     return error.denied or error.code == "TagLimitExceeded"
+
+
+def set_used(account: Account, volume_id: str) -> None:
+    """Note that a volume may now hold data. A role that may not delete the tag empties it."""
+
+    def send(operation: str, **value: str) -> None:
+        tag = {"Key": UNUSED, **value}
+        waiting.ride_out(lambda: query.call(account, operation, Resources=[volume_id], Tags=[tag]))
+
+    try:
+        send("DeleteTags")
+    except AwsError as error:
+        if not error.denied:
+            raise
+        send("CreateTags", Value="")
+
+
+def set_used_if_allowed(account: Account, volume_id: str) -> None:
+    """Do the same, but only warn of a denial: a policy may allow tags only on creation."""
+    try:
+        set_used(account, volume_id)
+    except AwsError as error:
+        if not error.denied:
+            raise
+        log.warning("%s is in use, so remove its tag %s. %s", volume_id, UNUSED, error)
 
 
 def made_for(account: Account, token: str) -> set[str]:

@@ -1,6 +1,7 @@
 """Works out which of a host's ``volumes`` an interrupted create has yet to attach."""
 
 import dataclasses
+from collections.abc import Iterable
 from xml.etree.ElementTree import Element
 
 from saltext_ec2xacct.ec2 import marks
@@ -15,6 +16,8 @@ _TRAITS = {
     "Size": "size",
     "SnapshotId": "snapshotId",
     "VolumeType": "volumeType",
+    "Iops": "iops",
+    "Throughput": "throughput",
 }
 
 
@@ -31,20 +34,29 @@ def remaining(
         for item in query.paged(account, "DescribeVolumes", "volumeSet", Filters=filters)
         if query.tags_of(item).get(marks.MADE_FOR) == instance.launch_id
     }
-    spares = [i for i in ours.values() if query.text(i, "status") in ("creating", "available")]
     attached = {disk["device_name"]: disk["volume_id"] for disk in volumes.disks(instance)}
     to_attach, devices = [], []
     for volume in wanted:
         volume_id = attached.get(volume.device)
         if volume_id is None:
-            spare = next((item for item in spares if _fits(item, volume)), None)
-            if spare is not None:
-                spares.remove(spare)
-                volume_id = query.text(spare, "volumeId")
+            volume_id = spare(instance, volume, ours.values())
             to_attach.append(dataclasses.replace(volume, volume_id=volume_id or volume.volume_id))
         if volume_id in ours and not volume.volume_id:
             devices.append(volume.device)
     return to_attach, devices
+
+
+def spare(instance: Instance, volume: Volume, candidates: Iterable[Element]) -> str | None:
+    """Find the volume that was made for this device of this host, and was never attached."""
+    proof = {marks.MADE_FOR: instance.launch_id, marks.UNUSED: volume.device}
+    found = (
+        query.text(item, "volumeId")
+        for item in candidates
+        if proof.items() <= query.tags_of(item).items()
+        and query.text(item, "status") in ("creating", "available")
+        and _fits(item, volume)
+    )
+    return min(found, default=None)
 
 
 def _fits(item: Element, volume: Volume) -> bool:

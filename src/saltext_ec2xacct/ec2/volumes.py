@@ -222,16 +222,20 @@ def create_and_attach(
     pace: waiting.Pace,
 ) -> list[str]:
     account, zone, sentences = rollback.account, instance.text("placement/availabilityZone"), []
-    mark = marks.Mark(name, instance.launch_id)
     rollback.borrowed.update(volume.volume_id for volume in volumes if volume.volume_id)
     for number, volume in enumerate(volumes):
         volume_id = volume.volume_id
         if volume_id:
             attach(account, volume_id, instance.id, volume.device, pace)
+            if volume.request:  # An interrupted run made it.
+                marks.set_used_if_allowed(account, volume_id)
         else:
+            mark = marks.Mark(name, instance.launch_id, volume.device)
             created = create(rollback, volume.request, zone, f"{token}-v{number}", mark)
             volume_id = query.text(created, "volumeId")
             _attach_new(account, volume_id, instance.id, volume.device, pace)
+            if marks.UNUSED in query.tags_of(created):
+                marks.set_used_if_allowed(account, volume_id)
             if delete_with_instance:
                 attachments.end_volumes_with(account, instance.id, [volume.device], True)
         sentences.append(

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element
 from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.ec2 import modify
 from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2 import unattached
 from saltext_ec2xacct.ec2 import volumes
 from saltext_ec2xacct.ec2.details import Details
 from saltext_ec2xacct.ec2.instances import Instance
@@ -59,6 +60,7 @@ class Disks:
                 yield self._missing(volume)
             elif volume.volume_id is None:
                 yield from self._compare(volume.device, volume.request, mapped=False)
+                yield from self._still_unused(volume.device)
             elif volume.volume_id != current:
                 note = f"Or detach {current}, and apply again."
                 yield Difference(f"volume {volume.device}", current, volume.volume_id, note=note)
@@ -73,7 +75,19 @@ class Disks:
             account = self.details.account
             modify.add_volume(account, self.instance, volume, self.spec, self.new_token())
 
-        return Difference(setting, None, new, "in_place", change=add)
+        note = ""
+        if not volume.volume_id and (
+            spare := unattached.spare(self.instance, volume, self.details.unused_volumes)
+        ):
+            note = f"Takes up {spare}, which an earlier run made for it and never attached."
+        return Difference(setting, None, new, "in_place", note, change=add)
+
+    def _still_unused(self, device: str) -> Iterator[Difference]:
+        """Finish for a run that ended between attaching a volume and noting that."""
+        if stale := query.tags_of(self._described(device)).get(marks.UNUSED):
+            change = functools.partial(marks.set_used, self.details.account, self._attached[device])
+            setting = f"volume {device} tag {marks.UNUSED}"
+            yield Difference(setting, stale, None, "in_place", change=change)
 
     def _compare(self, device: str, wanted: query.Params, mapped: bool) -> Iterator[Difference]:
         if wanted.keys().isdisjoint(("Size", "Encrypted", *(trait[1] for trait in _TRAITS))):

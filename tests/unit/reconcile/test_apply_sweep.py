@@ -114,7 +114,8 @@ def test_each_call_of_an_apply_fails_in_turn(sweep):
 
         _, said = sweep.under_fault(sweep.apply, sweep.name, call, how, length)
 
-        assert not [c for c in sweep.aws.calls() if c.action.startswith(("Delete", "Terminate"))]
+        others = {call.action for call in sweep.aws.calls()} - {"DeleteTags"}
+        assert not [action for action in others if action.startswith(("Delete", "Terminate"))]
         if sweep.state() != "running":
             assert length == "outage" or (call[0], length) == ("StartInstances", "action"), said
             assert "MAY BE LEFT STOPPED" in said
