@@ -9,6 +9,7 @@ import types
 import botocore.endpoint
 import salt.utils.cloud
 
+from saltext_ec2xacct.deploy import salts_deploy
 from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.identity import sessions
 from tests.support.fleet import ACCOUNTS
@@ -128,10 +129,20 @@ def rewrite_record(fleet, name, **changes):
 
 
 def patchable_bootstrap(monkeypatch):
-    """The loader's copy of salt.utils.cloud is out of monkeypatch's reach, so use the module."""
+    """Let what a test puts in salt.utils.cloud reach the copy of it that each deploy makes."""
+    copy = salts_deploy._copy
 
-    def load(opts):
-        monkeypatch.setattr(salt.utils.cloud, "__opts__", opts, raising=False)
-        return salt.utils.cloud.bootstrap
+    def with_patches():
+        module = copy()
+        for name, value in vars(salt.utils.cloud).items():
+            if getattr(value, "__module__", None) != module.__name__:
+                setattr(module, name, value)
+        return module
 
-    monkeypatch.setattr("saltext_ec2xacct.deploy.ssh._salts_bootstrap", load)
+    monkeypatch.setattr(salts_deploy, "_copy", with_patches)
+
+
+def hurry_ssh(monkeypatch):
+    """Cut short the half second that Salt sleeps between two looks at an ssh command."""
+    sleep = time.sleep
+    monkeypatch.setattr(time, "sleep", lambda seconds: sleep(0.05 if seconds == 0.5 else seconds))

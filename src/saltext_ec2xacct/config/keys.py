@@ -37,7 +37,7 @@ HOST_OR_MAIN = (
     *("wait_for_spot_max_failures", "win_installer", "win_username", "win_password"),
     *("win_deploy_auth_retries", "win_deploy_auth_retry_delay", "use_winrm", "winrm_port"),
     *("winrm_verify_ssl", "release_eips_on_destroy", "minion"),
-    *("deploy_method", "deploy_timeout", "bootstrap_url", "bootstrap_sha256"),
+    *("deploy_method", "deploy_timeout", "bootstrap_url", "bootstrap_sha256", "console_host_keys"),
 )
 
 MAIN = (

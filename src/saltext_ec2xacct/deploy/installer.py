@@ -9,6 +9,7 @@ import salt.utils.cloud
 import salt.version
 
 from saltext_ec2xacct import values
+from saltext_ec2xacct.config import keys
 from saltext_ec2xacct.config import redact
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.ec2.settings import Settings
@@ -18,9 +19,13 @@ _PUBLISHED = (
     "https://github.com/saltstack/salt-bootstrap/releases/latest/download/bootstrap-salt.sh"
 )
 #: What ``script`` holds when the user has none of their own.
-_SALTS_OWN = ("bootstrap-salt", "bootstrap-salt.sh")
+SALTS_OWN = ("bootstrap-salt", "bootstrap-salt.sh")
 #: An option of Salt's installer whose value is the next argument, alone or last in a cluster.
 _TAKES_A_VALUE = re.compile("-[^AHJRTcgijkpsx]*[AHJRTcgijkpsx]")
+#: Asked for a later line on an RPM system, the installer takes the latest release of any line.
+_LAST_LINE_WITH_A_REPOSITORY = 3007
+#: A shorter text turns up in a script by chance.
+_SHORTEST_SECRET = 8
 #: Given to a template in place of the minion's keys, to see whether it uses them.
 _NO_KEY = "ec2xacct-has-no-key"
 
@@ -39,9 +44,10 @@ class Installer:
 def parse(host: HostConfig, settings: Settings, minion: dict[str, object]) -> Installer:
     """Read the settings. ``minion`` is the configuration, which a script's template may use."""
     script = _own_script(host, settings, minion)
+    _refuse_links(host, settings, script)
     args = settings.get("script_args", _arguments, [])
     if not script and not _names_a_release(args):
-        args = [*args, "stable", str(salt.version.__saltstack_version__.major)]
+        args = [*args, *_release()]
     url = settings.get("bootstrap_url", _url, _PUBLISHED)
     sha256 = settings.get("bootstrap_sha256", _sha256, "")
     if url.startswith("http:") and not sha256 and not script:
@@ -50,6 +56,41 @@ def parse(host: HostConfig, settings: Settings, minion: dict[str, object]) -> In
             "with bootstrap_sha256."
         )
     return Installer(url, sha256, script, args, settings.get("script_env", _environment, {}))
+
+
+def _refuse_links(host: HostConfig, settings: Settings, script: str) -> None:
+    """Refuse to put what an ``sdb://`` link has fetched where others can read it in AWS."""
+    linked = redact.linked(host)
+    minion = settings.get("minion", values.mapping, {})
+    sent = {key: settings.raw.get(key) for key in ("script_args", "script_env")}
+    sent["grains"] = [settings.raw.get("grains"), host.config.opts.get("grains")]
+    # The master's address and fingerprint are no secret, and are often looked up.
+    sent["minion"] = {k: v for k, v in minion.items() if not str(k).startswith("master")}
+    found = [key for key, value in sent.items() if linked[key] & set(redact.texts(value))]
+    private = [text for key in linked.keys() - {*keys.KNOWN, "minion"} for text in linked[key]]
+    if any(len(text) >= _SHORTEST_SECRET and text in script for text in private):
+        found.append("script")
+    if found:
+        raise ConfigError(
+            f"{settings.at(found[0])} has a value from an sdb:// link, and without SSH others "
+            "could read it in AWS. Deliver a secret by pillar. Write any other value in place."
+        )
+
+
+def with_release(script_args: str) -> str:
+    """Add this master's release to a shell's arguments for Salt's installer, if they name none."""
+    if _names_a_release(_arguments(script_args, "script_args")):
+        return script_args
+    return " ".join([script_args.strip(), *_release()]).strip()
+
+
+def _release() -> list[str]:
+    """Name a release that is of no later line than this master."""
+    version = salt.version.__saltstack_version__
+    if version.major <= _LAST_LINE_WITH_A_REPOSITORY:
+        return ["stable", str(version.major)]
+    candidate = f"rc{version.pre_num}" if version.pre_type == "rc" else ""
+    return ["stable", f"{version.major}.{version.minor or 0}{candidate}"]
 
 
 def _arguments(value: object, where: str) -> list[str]:
@@ -101,8 +142,8 @@ def _environment(value: object, where: str) -> dict[str, str]:
 
 
 def _own_script(host: HostConfig, settings: Settings, minion: dict[str, object]) -> str:
-    name, where = settings.get("script", values.word, _SALTS_OWN[0]), settings.at("script")
-    if name in _SALTS_OWN:
+    name, where = settings.get("script", values.word, SALTS_OWN[0]), settings.at("script")
+    if name in SALTS_OWN:
         return ""
     vm = redact.without_aws_secrets(host.layered) | {"priv_key": _NO_KEY, "pub_key": _NO_KEY}
     opts = redact.for_templates(host.config.opts)

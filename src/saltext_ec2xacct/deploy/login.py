@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from saltext_ec2xacct import values
-from saltext_ec2xacct.config import redact
 from saltext_ec2xacct.deploy import deploy_settings
 from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.errors import ConfigError
@@ -26,6 +25,7 @@ _TYPED: dict[str, tuple[Any, Any]] = {
     "wait_for_passwd_timeout": (values.integer, 60),
     "wait_for_passwd_maxtries": (values.integer, 15),
     "known_hosts_file": (values.text, None),
+    "console_host_keys": (values.boolean, True),
     "win_installer": (values.text, None),
     "win_username": (values.text, "Administrator"),
     "win_password": (values.text, None),
@@ -115,11 +115,11 @@ def _gateway(settings: Settings) -> dict[str, Any] | None:
             f"{settings.at('ssh_gateway')} needs ssh_gateway_private_key or ssh_gateway_password."
         )
     # Salt's SSH code drops a port that is not in the name, and writes a None into its commands.
-    return redact.Private(
-        ssh_gateway=name if port == 22 else f"{name}:{port}",
-        ssh_gateway_port=port,
-        ssh_gateway_user=settings.get("ssh_gateway_username", values.word, "root"),
-        ssh_gateway_key=key,
-        ssh_gateway_password=password,
-        ssh_gateway_command=settings.get("ssh_gateway_command", values.text, "nc -q0 %h %p"),
-    )
+    return {
+        "ssh_gateway": name if port == 22 else f"{name}:{port}",
+        "ssh_gateway_port": port,
+        "ssh_gateway_user": settings.get("ssh_gateway_username", values.word, "root"),
+        "ssh_gateway_key": key,
+        "ssh_gateway_password": password,
+        "ssh_gateway_command": settings.get("ssh_gateway_command", values.text, "nc -q0 %h %p"),
+    }

@@ -1,46 +1,52 @@
 """Reaches a new host, and hands it to Salt's own bootstrap."""
 
-import contextlib
 import dataclasses
+import re
 from collections.abc import Callable
 from collections.abc import Mapping
 from typing import Any
 
-import salt.loader
 import salt.utils.cloud
+from salt.exceptions import SaltCloudException
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import redact
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.host_configs import HostConfig
+from saltext_ec2xacct.deploy import host_keys
+from saltext_ec2xacct.deploy import installer
+from saltext_ec2xacct.deploy import salts_deploy
 from saltext_ec2xacct.deploy.login import Login
 from saltext_ec2xacct.ec2 import console
 from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
 
+#: The item of what ``await_login`` has learned that is for the deploy alone.
+_KNOWN_HOSTS = "known_hosts"
 
-def await_login(login: Login, account: Account, instance_id: str, address: str) -> dict[str, str]:
+
+def await_login(
+    login: Login, account: Account, instance_id: str, address: str
+) -> dict[str, str | None]:
     """Wait until the host takes a login, and give the settings learned on the way."""
     if login.options["win_installer"]:
         return {"win_password": _await_windows(login, account, instance_id, address)}
     options = login.options
-    _await_port(login, address, options["ssh_port"], login.gateway)
-    if options["known_hosts_file"]:
-        _learn_host_keys(login, account, instance_id, address)
-    for user in login.users:
-        if salt.utils.cloud.wait_for_passwd(
-            host=address,
-            port=options["ssh_port"],
-            username=user,
-            ssh_timeout=options["wait_for_passwd_timeout"],
-            key_filename=login.private_key,
-            display_ssh_output=options["display_ssh_output"],
-            gateway=login.gateway,
-            maxtries=options["wait_for_passwd_maxtries"],
-            known_hosts_file=options["known_hosts_file"] or "/dev/null",
-        ):
-            return {"ssh_username": user}
+    known_hosts = _await_host_keys(login, account, instance_id, address)
+    with salts_deploy.checking(known_hosts) as salts:
+        for user in login.users:
+            if salts.wait_for_passwd(
+                host=address,
+                port=options["ssh_port"],
+                username=user,
+                ssh_timeout=options["wait_for_passwd_timeout"],
+                key_filename=login.private_key,
+                display_ssh_output=options["display_ssh_output"],
+                gateway=login.gateway,
+                maxtries=options["wait_for_passwd_maxtries"],
+            ):
+                return {"ssh_username": user, _KNOWN_HOSTS: known_hosts}
     raise Failure(
         f"No SSH login to {address} worked, as {', '.join(login.users)}. "
         "Check ssh_username, and that private_key belongs to keyname."
@@ -56,16 +62,9 @@ def _await_port(login: Login, address: str, port: int, gateway: object = None) -
         )
 
 
-def _learn_host_keys(login: Login, account: Account, instance_id: str, address: str) -> None:
-    found = waiting.until(
-        lambda: console.host_keys(account, instance_id),
-        waiting.Pace(login.options["ssh_connect_timeout"]),
-        f"{instance_id} to print its SSH host keys on the console, which known_hosts_file needs",
-    )
-    port = login.options["ssh_port"]
-    name = address if port == 22 else f"[{address}]:{port}"
-    with open(login.options["known_hosts_file"], "a", encoding="utf-8") as known_hosts:
-        known_hosts.write("".join(f"\n{name} {key}" for key in found) + "\n")
+def _await_host_keys(login: Login, account: Account, instance_id: str, address: str) -> str | None:
+    _await_port(login, address, login.options["ssh_port"], login.gateway)
+    return host_keys.known_hosts(login, account, instance_id, address)
 
 
 def _await_windows(login: Login, account: Account, instance_id: str, address: str) -> str:
@@ -120,34 +119,65 @@ def _setting(host: HostConfig, key: str) -> object:
     return host.layered.get(key, host.config.opts.get(key))
 
 
-def bootstrap(host: HostConfig, login: Login, learned: Mapping[str, object]) -> dict[str, object]:
-    """Run Salt's own deploy, or only its ``inline_script``, and give the result."""
-    if not login.deploy and _setting(host, "inline_script") is None:
-        return {"Error": {"No Deploy": "'deploy' is not enabled. Not deploying."}}
+def bootstrap(
+    host: HostConfig,
+    login: Login,
+    learned: Mapping[str, Any],
+    account: Account,
+    fire: Callable[..., None],
+) -> dict[str, object]:
+    """Run Salt's own deploy, or only its ``inline_script``, and give the result.
+
+    ``fire`` takes the suffix, the label and the fields of each event.
+    """
+    known_hosts = learned.get(_KNOWN_HOSTS)
+    if not login.deploy:
+        if not _setting(host, "inline_script"):
+            return {"Error": {"No Deploy": "'deploy' is not enabled. Not deploying."}}
+        known_hosts = _await_host_keys(login, account, learned["instance_id"], learned["ssh_host"])
+    vm, opts = _salts_settings(host, login, learned)
+
+    def publish(_key: str, label: str, tag: str, args: dict[str, Any], **_place: object) -> None:
+        if "kwargs" in args:
+            args = args | {"kwargs": redact.of_deploy(host, args["kwargs"])}
+        fire(tag.rpartition("/")[2], label, **args)
+
+    with salts_deploy.checking(known_hosts) as salts:
+        salts.__opts__, salts.fire_event = host.config.opts, publish
+        try:
+            result = dict(salts.bootstrap(vm, opts))
+        except SaltCloudException as error:
+            raise Failure(_without_commands(str(error), host)) from None
+    if login.deploy and not result.get("deployed"):
+        raise Failure(f"Salt's deploy did not succeed: {result.get('Error')}")
+    return result | {"deploy_kwargs": redact.of_deploy(host, result.get("deploy_kwargs", {}))}
+
+
+def _salts_settings(
+    host: HostConfig, login: Login, learned: Mapping[str, object]
+) -> tuple[redact.Options, redact.Options]:
     vm, opts = redact.for_deploy(host)
     vm.update(values.without_unset(login.options), name=host.name, gateway=login.gateway)
     vm.update(key_filename=login.private_key, private_key=login.private_key, usernames=login.users)
     vm.update(learned, os=vm.get("script") or "bootstrap-salt")
+    vm.pop(_KNOWN_HOSTS, None)
     vm.update(inline_script=_setting(host, "inline_script"))
     vm.setdefault("profile", None)
     vm.setdefault("driver", DRIVER)
     vm.setdefault("provider", f"{host.ours.alias}:{DRIVER}")
-    if "master_pem" in vm:
-        vm["master_pem"] = redact.PrivateText(vm["master_pem"])
-    result = dict(_salts_bootstrap(host.config.opts)(vm, opts))
-    if login.deploy and not result.get("deployed"):
-        raise Failure(f"Salt's deploy did not succeed: {result.get('Error')}")
-    shown = result.get("deploy_kwargs", {})
-    if redact.quotes_a_secret(shown.get("script") or "", vm):
-        shown["script"] = redact.HIDDEN
-    return result
+    if vm["os"] in installer.SALTS_OWN and not _setting(host, "deploy_command"):
+        vm["script_args"] = installer.with_release(str(_setting(host, "script_args") or ""))
+    return vm, opts
 
 
-def _salts_bootstrap(opts: Mapping[str, object]) -> Callable[..., dict[str, Any]]:
-    """Load the function, which needs a loader's ``__opts__``."""
-    # Salt's loader can lose a module when another thread loads at the same moment.
-    for _ in range(3):
-        with contextlib.suppress(KeyError):
-            loaded: Callable[..., dict[str, Any]] = salt.loader.utils(dict(opts))["cloud.bootstrap"]
-            return loaded
-    raise Failure("Salt's loader did not find its own cloud.bootstrap. -l debug shows why.")
+def _without_commands(message: str, host: HostConfig) -> str:
+    """Name the settings that Salt quotes from a failed command, for they may hold secrets."""
+    texts = {"script_args": str(_setting(host, "script_args") or "").strip()}
+    for number, command in enumerate(values.listed(_setting(host, "preflight_cmds")), 1):
+        texts[f"preflight_cmds {number}"] = str(command).strip()
+    # The longest goes first, since one may be part of another.
+    for name in sorted(filter(texts.get, texts), key=lambda name: -len(texts[name])):
+        quoted = texts[name].replace("'", "'\"'\"'")
+        either = f"{re.escape(quoted)}|{re.escape(texts[name])}"
+        message = re.sub(rf"(?<=[\s'])({either})(?=[\s'])", f"<{name}>", message)
+    return message

@@ -14,6 +14,8 @@ _NO_LATEST = ("UnsupportedOperation", "IncorrectInstanceState")
 _HOST_KEYS = re.compile(
     r"-----BEGIN SSH HOST KEY KEYS-----(.*?)-----END SSH HOST KEY KEYS-----", re.DOTALL
 )
+#: cloud-init's last words, which come after the keys.
+_BOOTED = re.compile(r"Cloud-init v\. \S+ finished at ")
 _KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/=]+)")
 
 
@@ -50,9 +52,14 @@ def text(account: Account, instance_id: str) -> str:
 
 
 def host_keys(account: Account, instance_id: str) -> list[str] | None:
-    """Return only each key's type and data: the rest of the console is the instance's to forge."""
-    blocks = _HOST_KEYS.findall(text(account, instance_id))
-    return (_KEY.findall(blocks[-1]) or None) if blocks else None
+    """Give the SSH host keys: none if the boot has printed none, or None while it still may.
+
+    Only each key's type and data are kept: the rest of the console is the instance's to forge.
+    """
+    printed = text(account, instance_id)
+    blocks = _HOST_KEYS.findall(printed)
+    keys = _KEY.findall(blocks[-1]) if blocks else []
+    return keys if keys or _BOOTED.search(printed) else None
 
 
 def password_data(account: Account, instance_id: str, pem: bytes | None) -> dict[str, Any]:

@@ -137,7 +137,7 @@ class _Creation:
         interrupts.check()
         try:
             naming = ["name", "profile", "provider", "driver"]
-            public = new.filters["creating"].apply(redact.for_publishing(new.host.vm), naming)
+            public = new.filters["creating"].apply(redact.for_publishing(new.host), naming)
             new.fire("creating", "starting create", **public)
             new.index()
             instance, record = self.launcher.run()

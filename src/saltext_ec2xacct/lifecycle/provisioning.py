@@ -162,7 +162,7 @@ class Provisioner:
             self.record.key_id, self.record.public_key = new.host.minion_id, new.host.vm["pub_key"]
             self.master.launches.write(self.record)
             new.accept_key()  # An earlier key of this id has stayed until now.
-        return ssh.bootstrap(new.host, new.login, learned)
+        return ssh.bootstrap(new.host, new.login, learned, self.account, new.fire)
 
     def _finish(self, instance: Instance, changed: bool) -> Node:
         cache, spec = self.master.cache, self.spec

@@ -104,9 +104,9 @@ def _of_host(host: HostConfig, warnings: list[str]) -> Needs:
         if method == "ssm":
             needs.actions.add("ssm:GetCommandInvocation")
             needs.documents.add(("ssm:SendCommand", run_command.DOCUMENT))
-    elif deployed:
+    elif deployed or settings.raw.get("inline_script"):
         if not settings.raw.get("win_installer"):
-            if settings.raw.get("known_hosts_file"):
+            if settings.get("console_host_keys", values.boolean, True):
                 needs.actions.add("ec2:GetConsoleOutput")
         elif settings.raw.get("win_password") == "auto":
             needs.actions.add("ec2:GetPasswordData")

@@ -64,8 +64,8 @@ class Habits:
     dies_with: str | None = None
     #: Every instance's private address. By default each has its own in 127.0.0.0/8.
     private_address: str | None = None
-    #: What each instance's console shows.
-    console_output: str = ""
+    #: What each instance's console shows. With no SSH host keys here, a deploy checks none.
+    console_output: str = "Cloud-init v. 24.1 finished at Thu, 01 Jan 2026 00:00:00 +0000.\n"
     #: Seconds for which a new instance's console is empty to a call without ``Latest``.
     console_posted_after: float = 0
     #: What answers user data and Run Command. With None, nothing does, and no agent registers.

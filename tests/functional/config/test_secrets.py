@@ -4,15 +4,11 @@ import base64
 import urllib.parse
 
 import pytest
-import salt.utils.cloud
 
-from saltext_ec2xacct.deploy import ssh
 from tests.support.fleet import PROD
 from tests.support.safety import accept
 from tests.support.safety import deploy_with
-from tests.support.safety import deploying_nowhere
 from tests.support.safety import ids
-from tests.support.safety import patchable_bootstrap
 
 EXTERNAL_ID, USER_DATA, PASSWORD = "ext-1d-5ecret", "echo user-data-5ecret", "pass-w0rd-5ecret"
 
@@ -110,18 +106,3 @@ def test_tag_values_reach_ec2_and_come_back_as_they_were_written(fleet):
 
     assert fleet.aws.instances()[0].tags == {**tags, "Name": "web1"}
     assert tags.items() <= {tag["key"]: tag["value"] for tag in node["tagSet"]["item"]}.items()
-
-
-def test_a_deploy_script_that_embeds_the_minions_key_is_not_in_the_result(fleet, monkeypatch):
-    """Several of Salt's own scripts do, and a map's result has the script."""
-    sent = []
-    monkeypatch.setattr(ssh, "await_login", lambda *_: {})
-    patchable_bootstrap(monkeypatch)
-    monkeypatch.setattr(salt.utils.cloud, "deploy_script", lambda **got: sent.append(got) or True)
-    with deploying_nowhere(fleet):
-        fleet.salt.write("deploy.sh", "echo '{{ vm['priv_key'] }}' > minion.pem\n")
-        result = fleet.client().map_run(map_data={"prod-web": ["web1"]})
-
-    assert "PRIVATE KEY" in sent[0]["script"]
-    assert result["web1"]["deploy_kwargs"]["script"] == "<redacted>"
-    assert "PRIVATE KEY" not in str(result)

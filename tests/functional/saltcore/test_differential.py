@@ -38,7 +38,7 @@ pytestmark = [
 INTENDED = {
     r".*\|clientToken": "`clientToken`",
     r"\w*volume\w*\|result\|.*\|tagSet\|item": "`saltext-ec2xacct:made-for`",
-    r".*\|kwargs\|(UserData|vm_\|(userdata|priv_key|id|key))": "`<redacted>`",
+    r".*\|kwargs\|(UserData|script|vm_\|(userdata|priv_key|id|key))": "`<redacted>`",
     r".*\|vm_\|(usernames|instance_id_list|set_del_root_vol_on_destroy)": "`instance_id_list`",
     r".*\|vm_\|query\.selection": "keys with a dot",
     r"profile\|events\|batch1/requesting\|kwargs\|Action": "`RequestSpotInstances`",

@@ -319,6 +319,7 @@ def test_a_launch_keeps_the_users_own_values(fleet, ec2):
 def test_every_wait_has_a_deadline(fleet, ec2, tmp_path, awaited):
     ec2.create_key_pair(KeyName="ops", KeyType="ed25519")
     (tmp_path / "installer.exe").touch()
+    fleet.aws.habits.console_output = "booting"
     with quick_deploy.pretended(tmp_path / "deploy") as (deploy, _):
         deploy |= {"keyname": "ops", "ssh_connect_timeout": 0.2}
         windows = {"win_installer": str(tmp_path / "installer.exe"), "win_password": "auto"}

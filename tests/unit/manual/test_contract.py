@@ -146,12 +146,11 @@ def test_every_event_is_fired_and_every_main_key_is_read(fleet, tmp_path, monkey
         label, keys = contract.EVENTS[tag]
         assert data["event"] == label.replace("ADDRESS", "127.0.0.1")
         assert set(keys.split()) <= data.keys(), tag
-        if "/deploy" not in tag:
-            assert (data["account_id"], data["region"]) == (PROD, "us-east-1"), tag
+        assert (data["account_id"], data["region"]) == (PROD, "us-east-1"), tag
     data = dict(fired)
     assert data["NAME/creating"]["size"] == "t3.micro"
     assert "keyName" not in data["NAME/cache_node_diff"]["new_data"]
-    assert data["NAME/deploying"]["kwargs"]["script"].strip() == "#!/bin/sh"
+    assert data["NAME/deploying"]["kwargs"]["script"] == "<redacted>"
 
 
 def element(tag, content):

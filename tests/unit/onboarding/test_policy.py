@@ -90,7 +90,8 @@ def resources(document, action):
         ),
         ({"ssm_document": "d"}, "ssm:CreateAssociation"),
         ({"known_hosts_file": "/k"}, ""),
-        ({"known_hosts_file": "/k", "deploy": True}, "GetConsoleOutput"),
+        ({"deploy": True}, "GetConsoleOutput"),
+        ({"deploy": True, "console_host_keys": False}, ""),
         ({"win_installer": "/w", "win_password": "auto", "deploy": True}, "GetPasswordData"),
     ],
 )
