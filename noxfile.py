@@ -38,6 +38,8 @@ FACING_CORE = [
     "tests/functional/override/test_cli.py",
     "tests/functional/override/test_install.py",
     "tests/unit/pillar/test_compiler.py::test_a_later_source_cannot_pass_on_what_the_minion_sent",
+    "tests/unit/deploy/test_trust.py",
+    "tests/unit/master/test_key_stores.py",
     "tests/functional/roster",
     "tests/functional/saltcore",
     "--ignore=tests/functional/saltcore/test_differential.py",

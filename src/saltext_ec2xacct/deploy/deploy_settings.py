@@ -1,21 +1,18 @@
 """Reads the settings of a deploy without SSH, and refuses what it cannot do."""
 
-import hashlib
 import pathlib
 import posixpath
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 from typing import cast
 from typing import get_args
 
-import salt.utils.crypt
-
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.deploy import installer
+from saltext_ec2xacct.deploy import trust
 from saltext_ec2xacct.ec2.query import Params
 from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.ec2.spec import Spec
@@ -57,7 +54,7 @@ class Deploy:
     grains: dict[str, object]
     pki_dir: str
     keysize: int
-    #: The text of ``master_sign_pub_file``. Empty if there is none.
+    #: The public key that verifies the masters' signature. Empty if there is none.
     master_sign_key: str
     installer: installer.Installer
     #: Whether the minion is to answer to this master.
@@ -97,8 +94,8 @@ def parse_as(method: Method, host: HostConfig, settings: Settings) -> Deploy:
         **values.mapping(opts.get("grains") or {}, "Cloud option grains"),
         **settings.get("grains", values.mapping, {}),
     }
-    this_master = _fingerprint(pathlib.Path(opts["pki_dir"], "master.pub"), own)
-    minion["master_finger"] = _master_finger(settings, own, this_master)
+    trusted = trust.of(opts, settings, own)
+    minion = trusted.applied_to(minion)
     for key in ("id", "append_domain", "grains"):  # The first two are part of Host.minion_id.
         minion.pop(key, None)
     if opts.get("enable_cloud_grains", True):
@@ -115,9 +112,9 @@ def parse_as(method: Method, host: HostConfig, settings: Settings) -> Deploy:
         grains=grains,
         pki_dir=_pki_dir(root_dir, own.get("pki_dir", values.text, "/etc/salt/pki/minion")),
         keysize=max(2048, settings.get("keysize", values.integer, 4096)),
-        master_sign_key=settings.get("master_sign_pub_file", _public_key_file, ""),
+        master_sign_key=trusted.signing_key,
         installer=installer.parse(host, settings, minion | {"id": host.minion_id}),
-        answers_here=minion["master_finger"] == this_master and not masterless,
+        answers_here=trusted.includes_this_master and not masterless,
     )
 
 
@@ -156,47 +153,8 @@ def _refuse_what_needs_ssh(method: Method, settings: Settings) -> None:
         )
 
 
-def _fingerprint(public_key: pathlib.Path, minion: Settings) -> str:
-    """Return a key's fingerprint as the minion will compute it, or nothing if there is no key."""
-    hash_type = values.choice(
-        minion.raw["hash_type"], minion.at("hash_type"), sorted(hashlib.algorithms_guaranteed)
-    )
-    return str(salt.utils.crypt.pem_finger(str(public_key), sum_type=hash_type))
-
-
-def _master_finger(settings: Settings, minion: Settings, this_master: str) -> str:
-    configured = minion.get("master_finger", values.word) or settings.get(
-        "master_finger", values.word
-    )
-    if not configured and not this_master:
-        raise ConfigError(
-            f"{settings.where} needs master_finger, so that the host can tell its master from an "
-            "impostor: this machine has no master.pub. On the master, salt-key -F master prints it."
-        )
-    finger, hash_type = (configured or this_master).lower(), str(minion.raw["hash_type"])
-    pairs = hashlib.new(hash_type).digest_size
-    if not re.fullmatch(":".join(["[0-9a-f]{2}"] * pairs), finger):
-        raise ConfigError(
-            f"{settings.where}: master_finger must be {pairs} pairs of hexadecimal digits with "
-            f"colons between, as the minion's hash_type is {hash_type}. On the master, salt-key -F "
-            "master prints it by the master's hash_type."
-        )
-    return finger
-
-
 def _pki_dir(root_dir: str, pki_dir: str) -> str:
     """Return where the minion looks for its key: Salt puts even an absolute path under its root."""
     if pathlib.PurePosixPath(pki_dir).is_relative_to(root_dir):
         return pki_dir
     return posixpath.join(root_dir, pki_dir.lstrip("/"))
-
-
-def _public_key_file(value: object, where: str) -> str:
-    path = values.text(value, where)
-    try:
-        text = pathlib.Path(path).read_text("ascii", "replace")
-    except OSError as error:
-        raise ConfigError(f"{where}: cannot read {path}: {error.strerror}.") from error
-    if "PUBLIC KEY" not in text or "PRIVATE KEY" in text:
-        raise ConfigError(f"{where}: {path} is not a public key. Name master_sign.pub.")
-    return text

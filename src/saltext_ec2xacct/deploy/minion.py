@@ -10,13 +10,13 @@ from collections.abc import Mapping
 from collections.abc import Sequence
 
 import salt.client
-import salt.config
 import salt.exceptions
 import salt.utils.args
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.master import options
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +25,8 @@ _PING_TIMEOUT = 3
 
 
 def _client(config: CloudConfig) -> salt.client.LocalClient:
-    # Not the cloud's options, whose cachedir lacks the key that lets a client publish.
-    folder = os.path.dirname(config.opts["conf_file"])
-    master_file = os.path.join(folder, config.opts.get("master_config", "master"))
-    return salt.client.get_local_client(mopts=salt.config.master_config(master_file))
+    # The cloud's own cachedir lacks the key that lets a client publish.
+    return salt.client.get_local_client(mopts=options.of_master(config.opts))
 
 
 def run(config: CloudConfig, minion_id: str, function: str, timeout: float) -> Mapping[str, object]:

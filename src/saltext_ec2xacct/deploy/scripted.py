@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import shlex
 import time
 
 from saltext_ec2xacct.deploy import channels
@@ -49,12 +48,8 @@ def launch_parameters(
 
 
 def check_id(master: Master, deploy: Deploy) -> None:
-    """Refuse an id that this master would never let in."""
-    if deploy.answers_here and master.keys.is_rejected(deploy.minion_id):
-        raise Failure(
-            f"{deploy.where}: this master has rejected a key of {deploy.minion_id}, and so refuses "
-            f"any minion of that id. To allow one: salt-key -d {shlex.quote(deploy.minion_id)}"
-        )
+    """Refuse an id whose key this master could not accept."""
+    master.keys.require_acceptable(deploy.minion_id)
 
 
 def check_instance(deploy: Deploy, instance: Instance) -> None:

@@ -39,6 +39,8 @@ class NewHost:
         self.reactor, self.scripted = checked.reactor, checked.deploy
         if self.scripted:
             scripted.check_id(master, self.scripted)
+        elif self.login.deploy and local_master:
+            master.keys.require_acceptable(self.host.minion_id)
         self.filters = {
             suffix: EventFilter.of(master.config.opts.get("filter_events"), suffix)
             for suffix in ("creating", "requesting", "created")

@@ -71,13 +71,13 @@ def open_shared(path: pathlib.Path) -> int:
         return handle
 
 
-def _recipient() -> pwd.struct_passwd | None:
+def recipient() -> pwd.struct_passwd | None:
     """Give the master's user, if this process is root and that user is not."""
     return _user if _user and _user.pw_uid != 0 and os.geteuid() == 0 else None
 
 
 def _hand_over(handle: int) -> None:
-    if user := _recipient():
+    if user := recipient():
         os.fchown(handle, user.pw_uid, user.pw_gid)
 
 
@@ -101,7 +101,7 @@ def _folder_of(path: pathlib.Path, make: bool = True) -> Iterator[int]:
 
 
 def _open_folder(path: pathlib.Path, make: bool) -> int:
-    if path == path.parent or (not _recipient() and path.is_dir()):
+    if path == path.parent or (not recipient() and path.is_dir()):
         return os.open(path, _FOLDER)
     parent = _open_folder(path.parent, make)
     try:
@@ -128,7 +128,7 @@ def _make(name: str, parent: int) -> bool:
 
 def _follow(link: pathlib.Path, parent: int) -> int:
     """Open the folder behind a link, unless the master's user could have laid it to lead root."""
-    folder, user = os.open(link.name, _FOLDER, dir_fd=parent), _recipient()
+    folder, user = os.open(link.name, _FOLDER, dir_fd=parent), recipient()
     if user and os.fstat(parent).st_uid != 0 and os.fstat(folder).st_uid != user.pw_uid:
         os.close(folder)
         raise OSError(errno.EPERM, f"{link} is a link to a folder that {user.pw_name} does not own")

@@ -1,103 +1,39 @@
-"""The places where a master can keep minion keys: folders, or a cache driver of Salt 3008."""
+"""Chooses where the master keeps keys, as its Salt does, and reads its own public keys."""
 
-import contextlib
-import os
 import pathlib
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
-from typing import Protocol
 
-from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.master import files
+from saltext_ec2xacct.config.sources import Document
+from saltext_ec2xacct.master import options
+from saltext_ec2xacct.master.key_driver import Driver
+from saltext_ec2xacct.master.key_folders import Folders
 
-State = Literal["accepted", "pending", "rejected", "denied"]
-
-_FOLDERS = {
-    "accepted": "minions",
-    "pending": "minions_pre",
-    "rejected": "minions_rejected",
-    "denied": "minions_denied",
-}
+Store = Folders | Driver
 
 
-class Store(Protocol):
-    def ids(self, state: State) -> list[str]: ...
-
-    def read(self, state: State, minion_id: str) -> str | None: ...
-
-    def written_at(self, minion_id: str) -> float | None: ...
-
-    def changed_at(self, minion_id: str) -> float | None: ...
-
-    def write(self, state: State, minion_id: str, public_key: str) -> None: ...
-
-    def remove(self, state: State, minion_id: str) -> None: ...
-
-    def require_usable(self) -> None: ...
+def of(opts: Document) -> Store:
+    pki_dir = pathlib.Path(opts["pki_dir"])
+    root = pathlib.Path(opts["cluster_pki_dir"]) if _in_cluster(opts) else pki_dir
+    driver = opts.get("keys.cache_driver") if options.SALT >= 3008 else None
+    if driver in (None, "localfs_key"):
+        return Folders(root, pki_dir)
+    return Driver(root, str(driver), opts)
 
 
-@dataclass(frozen=True)
-class Folders:
-    """A folder for each state, with a file for each id."""
+def presented_key(opts: Document) -> str | None:
+    """Give the public key that the master shows to minions, or None if this is no master."""
+    store = of(opts)
+    if _in_cluster(opts):
+        return store.read_own("cluster.pub")
+    # At its first start, Salt 3008 moves master.pub to a name of the master's own.
+    own_name = f"{str(opts.get('id')).removesuffix('_master')}.pub"
+    moved = store.read_own(own_name) if options.SALT >= 3008 else None
+    return moved or store.read_own("master.pub")
 
-    root: pathlib.Path
 
-    def ids(self, state: State) -> list[str]:
-        with self._explaining(), contextlib.suppress(FileNotFoundError):
-            names = os.listdir(self.root / _FOLDERS[state])
-            return [name for name in names if not name.startswith(".")]
-        return []
+def signing_key(opts: Document) -> str | None:
+    """Give the public key that verifies the master's signature, if the master has a copy."""
+    return of(opts).read_own(f"{opts.get('master_sign_key_name', 'master_sign')}.pub")
 
-    def read(self, state: State, minion_id: str) -> str | None:
-        with self._explaining(), contextlib.suppress(FileNotFoundError, IsADirectoryError):
-            return self._path(state, minion_id).read_text(errors="replace")
-        return None
 
-    def written_at(self, minion_id: str) -> float | None:
-        with self._explaining(), contextlib.suppress(FileNotFoundError):
-            return self._path("accepted", minion_id).stat().st_mtime
-        return None
-
-    def changed_at(self, minion_id: str) -> float | None:
-        with self._explaining(), contextlib.suppress(FileNotFoundError):
-            return self._path("accepted", minion_id).stat().st_ctime
-        return None
-
-    def write(self, state: State, minion_id: str, public_key: str) -> None:
-        with self._explaining():
-            files.replace(self._path(state, minion_id), public_key.encode())
-            self._changed(state)
-
-    def remove(self, state: State, minion_id: str) -> None:
-        with self._explaining():
-            files.remove(self._path(state, minion_id))
-            self._changed(state)
-
-    def require_usable(self) -> None:
-        for name in _FOLDERS.values():
-            folder = self.root / name
-            nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-            if not nearest.is_dir() or not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
-                raise self._unusable(f"{nearest} is not a folder that this user can change")
-
-    def _path(self, state: State, minion_id: str) -> pathlib.Path:
-        return self.root / _FOLDERS[state] / minion_id
-
-    def _changed(self, state: State) -> None:
-        # Under key_cache: sched, the master targets by this list for as long as it exists.
-        if state == "accepted":
-            files.remove(self._path(state, ".key_cache"))
-
-    @contextlib.contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise self._unusable(f"{error.filename}: {error.strerror}") from error
-
-    def _unusable(self, reason: str) -> Failure:
-        return Failure(
-            f"Cannot use the minion keys in {self.root}: {reason}. The folder and all in it must "
-            "belong to the master's user. Run this command as that user, or as root."
-        )
+def _in_cluster(opts: Document) -> bool:
+    return options.SALT >= 3007 and bool(opts.get("cluster_id"))

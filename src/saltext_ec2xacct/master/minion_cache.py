@@ -12,7 +12,6 @@ from typing import Any
 
 import salt.cache
 import salt.utils.data
-import salt.version
 
 from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.errors import Failure
@@ -20,7 +19,7 @@ from saltext_ec2xacct.master import files
 from saltext_ec2xacct.master import options
 
 #: Salt 3008 has a bank for each kind of data. Earlier lines have a bank for each minion.
-_BANK_BY_KIND = salt.version.__saltstack_version__.major >= 3008
+_BANK_BY_KIND = options.SALT >= 3008
 #: Where Salt's ``metadata_server_grains`` and the common custom grains put the instance's id.
 _INSTANCE_ID_GRAINS = ("meta-data:instance-id", "ec2:instance_id", "instance_id", "instance-id")
 _INSTANCE_ID = re.compile(r"i-[0-9a-f]{8,17}")

@@ -1,16 +1,18 @@
 """The master's minion keys, wherever it keeps them. Only a key's exact id is ever touched."""
 
 import pathlib
+import shlex
 from dataclasses import dataclass
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.master import files
 from saltext_ec2xacct.master import key_stores
 from saltext_ec2xacct.master import options
 from saltext_ec2xacct.master.events import Events
-from saltext_ec2xacct.master.key_stores import State
+from saltext_ec2xacct.master.key_folders import State
 from saltext_ec2xacct.master.minion_cache import Machine
 from saltext_ec2xacct.master.minion_cache import MinionCache
 
@@ -24,20 +26,33 @@ def same(first: str | None, second: str | None) -> bool:
 
 @dataclass(frozen=True)
 class MinionKeys:
-    #: The master's ``pki_dir``, or its cluster's folder.
-    folder: pathlib.Path
+    _opts: Document
     _store: key_stores.Store
     _cache: MinionCache
     _events: Events
 
     @classmethod
     def of(cls, opts: Document) -> "MinionKeys":
-        folder = options.key_folder(opts)
-        return cls(folder, key_stores.Folders(folder), MinionCache(opts), Events(opts["sock_dir"]))
+        return cls(opts, key_stores.of(opts), MinionCache(opts), Events(opts["sock_dir"]))
+
+    @property
+    def folder(self) -> pathlib.Path:
+        """The master's ``pki_dir``, or its cluster's folder."""
+        return self._store.root
 
     def require_usable(self) -> None:
-        """Raise unless this process can read and change the keys. Nothing is written."""
-        self._store.require_usable()
+        """Raise unless this process can read and change the keys."""
+        self._store.require_usable(None)
+
+    def require_acceptable(self, minion_id: str) -> None:
+        """Raise unless ``accept`` could take a key of this id."""
+        _require_id(minion_id)
+        self._store.require_usable(minion_id)
+        if self.is_rejected(minion_id):
+            raise Failure(
+                f"This master has rejected a key of {minion_id}, and so refuses any minion of that "
+                f"id. To allow one: salt-key -d {shlex.quote(minion_id)}"
+            )
 
     def accepted(self) -> list[str]:
         """List the ids of the accepted keys."""
@@ -82,12 +97,7 @@ class MinionKeys:
 
     def accept(self, minion_id: str, public_key: str) -> None:
         """Accept a key over any that is accepted or pending under the id. A rejection raises."""
-        _require_id(minion_id)
-        if self.is_rejected(minion_id):
-            raise Failure(
-                f"This master has rejected the minion id {minion_id}. To use the id again: "
-                f"salt-key -d {minion_id}"
-            )
+        self.require_acceptable(minion_id)
         is_new = not self.holds(minion_id, public_key)
         if is_new:
             self._store.write("accepted", minion_id, public_key)
@@ -95,23 +105,26 @@ class MinionKeys:
         self._store.remove("pending", minion_id)
         if is_new:
             self._events.key_changed("accept", minion_id, public_key)
-            self._forget(minion_id)
+            self._forget(minion_id, replaced=True)
 
     def reject(self, minion_id: str, public_key: str) -> None:
         """Reject an id with this key, in place of whatever is accepted or pending under it."""
         _require_id(minion_id)
+        was_accepted = self.read(minion_id) is not None
         self._store.write("rejected", minion_id, public_key)
         self._store.remove("accepted", minion_id)
         self._store.remove("pending", minion_id)
         self._events.key_changed("reject", minion_id, public_key)
-        self._forget(minion_id)
+        if was_accepted:
+            self._rotate_session_key()
+        self._forget(minion_id, replaced=False)
 
     def remove(self, minion_id: str, public_key: str | None) -> None:
         """Remove the accepted key of this id with its cached data, if it is this very key."""
         if self.holds(minion_id, public_key):
             self._store.remove("accepted", minion_id)
             self._tell_deleted(minion_id)
-            self._forget(minion_id)
+            self._forget(minion_id, replaced=False)
 
     def remove_pending(self, minion_id: str) -> None:
         """Remove the key that waits under this id, and any that was denied beside it."""
@@ -136,10 +149,17 @@ class MinionKeys:
         if self.read(minion_id) is None and not self.is_rejected(minion_id):
             self._events.key_changed("delete", minion_id)
 
-    def _forget(self, minion_id: str) -> None:
+    def _forget(self, minion_id: str, replaced: bool) -> None:
         """Clear what the id's earlier key left, which its next key would otherwise inherit."""
         self._store.remove("denied", minion_id)
-        self._cache.clear(minion_id)
+        if replaced or not self._opts.get("preserve_minion_cache"):
+            self._cache.clear(minion_id)
+
+    def _rotate_session_key(self) -> None:
+        """Ask for a new session key, or a minion that is connected could still read every job."""
+        if self._opts.get("rotate_aes_key"):
+            opts = options.of_master(self._opts)
+            files.replace(pathlib.Path(opts["cachedir"], ".dfn"), opts["id"].encode(), 0o400)
 
 
 def _require_id(minion_id: str) -> None:

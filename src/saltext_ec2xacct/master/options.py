@@ -1,12 +1,15 @@
 """The master's own options, which salt-cloud's options contain but for a few."""
 
 import os
-import pathlib
 from typing import Any
 
 import salt.config
+import salt.version
 
 from saltext_ec2xacct.config.sources import Document
+
+#: The line of Salt, such as 3007. A master ignores the options of later lines.
+SALT: int = salt.version.__saltstack_version__.major
 
 
 def of_master(cloud_opts: Document) -> dict[str, Any]:
@@ -18,8 +21,3 @@ def of_master(cloud_opts: Document) -> dict[str, Any]:
     # Salt always puts syndic_dir in the master's cachedir, and did so before it dropped root.
     cachedir = os.path.dirname(cloud_opts.get("syndic_dir", written["syndic_dir"]))
     return {**written, **cloud_opts, "cachedir": cachedir, "cache": written["cache"]}
-
-
-def key_folder(opts: Document) -> pathlib.Path:
-    """Give the folder of the minions' keys, which a cluster's masters may share."""
-    return pathlib.Path((opts.get("cluster_id") and opts.get("cluster_pki_dir")) or opts["pki_dir"])
