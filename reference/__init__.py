@@ -1,1 +1,1 @@
-"""Writes the generated parts of the manual: ``scripts/test -s reference``."""
+"""Writes the generated parts of the manual, and the JSON Schemas: ``scripts/test -s reference``."""

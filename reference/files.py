@@ -5,8 +5,10 @@ import re
 
 from reference import entry_points
 from reference import python_api
+from reference import schemas
 
 ROOT = pathlib.Path(__file__).parents[1]
+SCHEMAS = entry_points.PACKAGE / "schemas"
 COMMAND = "scripts/test -s reference"
 
 #: What writes each block, by the name in its first marker.
@@ -22,4 +24,5 @@ def _filled(match: re.Match[str]) -> str:
 def stale() -> dict[pathlib.Path, str]:
     """Give the right text of each file that does not have it."""
     wanted = {page: _BLOCK.sub(_filled, page.read_text()) for page in ROOT.glob("docs/*.md")}
-    return {path: text for path, text in wanted.items() if path.read_text() != text}
+    wanted |= {SCHEMAS / name: text for name, text in schemas.files().items()}
+    return {p: text for p, text in wanted.items() if not p.exists() or p.read_text() != text}

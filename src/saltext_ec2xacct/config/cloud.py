@@ -20,8 +20,8 @@ from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.config.sources import Sources
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.fleet.provider import Provider
+from saltext_ec2xacct.settings import table
 from saltext_ec2xacct.spelling import KeyWarning
 
 log = logging.getLogger(__name__)
@@ -94,15 +94,15 @@ class CloudConfig:
             raise ConfigError(f"There is no ec2 provider named {alias!r}.")
         return self.providers[alias]
 
-    def option(self, key: str, default: bool) -> bool:
-        """Read a switch in the main cloud file."""
-        value = links.main_switch(self.opts, self.sources, key)
-        values.refuse_link(value, f"Cloud option {key}")
-        return default if values.is_unset(value) else values.boolean(value, f"Cloud option {key}")
+    def option(self, key: str, _default: object = None) -> Any:
+        """Read a setting of the main cloud file, as its declared kind or its default."""
+        value, where = links.main_switch(self.opts, self.sources, key), f"Cloud option {key}"
+        values.refuse_link(value, where)
+        return table.SETTINGS[key].read(value, where)
 
     @property
     def strict_keys(self) -> bool:
-        return self.option("strict_keys", False)
+        return bool(self.option("strict_keys"))
 
     def refuse_if_strict(self, warnings: Iterable[str]) -> None:
         """Raise the warnings about keys as one error, under ``strict_keys``."""
@@ -127,10 +127,7 @@ class CloudConfig:
 
     @property
     def concurrency(self) -> int:
-        value = self.opts.get("ec2_concurrency")
-        if values.is_unset(value):
-            return fanout.DEFAULT_CONCURRENCY
-        return values.integer(value, "Cloud option ec2_concurrency", 1, 256)
+        return int(self.option("ec2_concurrency"))
 
     def usual_regions(self) -> dict[str, list[str]]:
         """List the regions that ``-L`` has hidden, where a namesake could still live."""

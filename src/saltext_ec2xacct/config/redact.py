@@ -14,18 +14,17 @@ from saltext_ec2xacct.config import keys
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.config.sources import Document
+from saltext_ec2xacct.settings import table
 
 HIDDEN = "<redacted>"
 
-_AWS_SECRETS = ("id", "key", "token", "external_id")
+_AWS_SECRETS = table.names(lambda setting: setting.secret == "account")
 #: What other tools call them. The driver does not read these, but they are secrets all the same.
-_MISNAMED_SECRETS = (*keys.OTHER_NAMES["key"], *keys.OTHER_NAMES["token"])
-_CREDENTIALS = (
-    *("priv_key", "master_pem", "password", "sudo_password", "win_password"),
-    "ssh_gateway_password",
-)
-#: Free text for a host to run, in which a secret cannot be told from the rest.
-_COMMANDS = ("userdata", "UserData", "script_args", "script_env", "inline_script", "preflight_cmds")
+_MISNAMED_SECRETS = [name for key in _AWS_SECRETS for name in table.SETTINGS[key].other_names]
+_CREDENTIALS = table.names(lambda setting: setting.secret == "login")
+#: Free text for a host to run, in which a secret cannot be told from the rest. ``UserData`` is
+#: how ``launch_options`` spells one of them.
+_COMMANDS = (*table.names(lambda setting: setting.secret == "command"), "UserData")
 _DEPLOY_SECRETS = (*_COMMANDS, *_CREDENTIALS, *_MISNAMED_SECRETS)
 _SECRET_NAME = re.compile(
     r"(^|[._-])(pass|passwd|password|passphrase|secret|token|credentials?|(api|secret)_?key)$",

@@ -5,8 +5,6 @@ import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
-from typing import cast
-from typing import get_args
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import DRIVER
@@ -17,14 +15,10 @@ from saltext_ec2xacct.ec2.query import Params
 from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.ec2.spec import Spec
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.settings import table
 
 Method = Literal["ssh", "userdata", "ssm"]
 
-#: Core's own settings, which its SSH deploy also takes from the main cloud file.
-_FROM_MAIN = (
-    *("script_args", "script_env", "master_finger", "master_sign_pub_file", "make_master"),
-    *("make_minion", "file_map", "inline_script", "preflight_cmds"),
-)
 #: What needs a login, and what to do without one.
 _NEEDS_SSH = {
     "win_installer": "Deploy Windows with deploy_method: ssh",
@@ -61,22 +55,15 @@ class Deploy:
     answers_here: bool
 
 
-def method_of(settings: Settings) -> Method:
-    """Return ``deploy_method``, whether or not the host is to be deployed."""
-    name = settings.get("deploy_method", values.word, "ssh")
-    return cast(Method, values.choice(name, settings.at("deploy_method"), get_args(Method)))
-
-
 def auto_enrolls(profile: Mapping[str, object], where: str) -> bool:
     """Read ``auto_enroll`` from the profile alone: a provider cannot open all of its profiles."""
-    value = profile.get("auto_enroll")
-    return not values.is_unset(value) and values.boolean(value, f"{where}: auto_enroll")
+    return bool(table.read(profile, "auto_enroll", where))
 
 
 def parse(host: HostConfig, settings: Settings) -> Deploy | None:
     """Read a host's deploy. Return None if it is by SSH, or is turned off."""
-    method = method_of(settings)
-    if method == "ssh" or not settings.get("deploy", values.boolean, True):
+    method = settings["deploy_method"]
+    if method == "ssh" or not settings["deploy"]:
         return None
     return parse_as(method, host, settings)
 
@@ -84,15 +71,16 @@ def parse(host: HostConfig, settings: Settings) -> Deploy | None:
 def parse_as(method: Method, host: HostConfig, settings: Settings) -> Deploy:
     """Read a host's deploy by this method, whichever its settings name."""
     opts = host.config.opts
-    main = {key: opts[key] for key in _FROM_MAIN if key in opts}
+    # Salt's SSH deploy takes Salt's own keys from the main cloud file too.
+    main = {key: opts[key] for key in table.in_scope("salt") if key in opts}
     settings = Settings(settings.where, {**main, **settings.raw}, settings.warn)
     _refuse_what_needs_ssh(method, settings)
-    minion = _MINION_DEFAULTS | dict(settings.get("minion", values.mapping, {}))
-    own = Settings(settings.at("minion"), minion, settings.warn)
+    minion = _MINION_DEFAULTS | dict(settings["minion"])
+    own = Settings(settings.at("minion"), minion, settings.warn, table.within("minion"))
     grains = {
-        **own.get("grains", values.mapping, {}),
+        **own["grains"],
         **values.mapping(opts.get("grains") or {}, "Cloud option grains"),
-        **settings.get("grains", values.mapping, {}),
+        **settings["grains"],
     }
     trusted = trust.of(opts, settings, own)
     minion = trusted.applied_to(minion)
@@ -102,16 +90,16 @@ def parse_as(method: Method, host: HostConfig, settings: Settings) -> Deploy:
         origin = {"provider": f"{host.ours.alias}:{DRIVER}", "profile": host.vm.get("profile")}
         minion["grains"] = {"salt-cloud": {"driver": DRIVER, **origin}}
     masterless = minion.get("file_client") == "local" or minion.get("master_type") == "disable"
-    root_dir = own.get("root_dir", values.text, "/")
+    root_dir = own["root_dir"]
     return Deploy(
         where=settings.where,
         method=method,
-        timeout=settings.get("deploy_timeout", values.number, 900),
+        timeout=settings["deploy_timeout"],
         minion_id=host.minion_id,
         minion=minion,
         grains=grains,
-        pki_dir=_pki_dir(root_dir, own.get("pki_dir", values.text, "/etc/salt/pki/minion")),
-        keysize=max(2048, settings.get("keysize", values.integer, 4096)),
+        pki_dir=_pki_dir(root_dir, own["pki_dir"]),
+        keysize=max(2048, settings["keysize"]),
         master_sign_key=trusted.signing_key,
         installer=installer.parse(host, settings, minion | {"id": host.minion_id}),
         answers_here=trusted.includes_this_master and not masterless,
@@ -146,7 +134,7 @@ def _refuse_what_needs_ssh(method: Method, settings: Settings) -> None:
             raise ConfigError(
                 f"{settings.at(key)} does not work with deploy_method: {method}. {remedy}."
             )
-    if not settings.get("make_minion", values.boolean, True):
+    if not settings["make_minion"]:
         raise ConfigError(
             f"{settings.at('make_minion')} is False, which leaves deploy_method: {method} nothing "
             "to do. Set deploy: False."

@@ -1,8 +1,6 @@
 """Reads how Salt is installed on a host that is deployed without SSH."""
 
 import re
-import shlex
-import urllib.parse
 from dataclasses import dataclass
 
 import salt.utils.cloud
@@ -14,10 +12,8 @@ from saltext_ec2xacct.config import redact
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.settings import table
 
-_PUBLISHED = (
-    "https://github.com/saltstack/salt-bootstrap/releases/latest/download/bootstrap-salt.sh"
-)
 #: What ``script`` holds when the user has none of their own.
 SALTS_OWN = ("bootstrap-salt", "bootstrap-salt.sh")
 #: An option of Salt's installer whose value is the next argument, alone or last in a cluster.
@@ -45,23 +41,23 @@ def parse(host: HostConfig, settings: Settings, minion: dict[str, object]) -> In
     """Read the settings. ``minion`` is the configuration, which a script's template may use."""
     script = _own_script(host, settings, minion)
     _refuse_links(host, settings, script)
-    args = settings.get("script_args", _arguments, [])
+    args = settings["script_args"]
     if not script and not _names_a_release(args):
         args = [*args, *_release()]
-    url = settings.get("bootstrap_url", _url, _PUBLISHED)
-    sha256 = settings.get("bootstrap_sha256", _sha256, "")
+    url = settings["bootstrap_url"]
+    sha256 = settings["bootstrap_sha256"]
     if url.startswith("http:") and not sha256 and not script:
         settings.warn(
             f"{settings.at('bootstrap_url')} is not https, and the host runs it as root. Pin it "
             "with bootstrap_sha256."
         )
-    return Installer(url, sha256, script, args, settings.get("script_env", _environment, {}))
+    return Installer(url, sha256, script, args, settings["script_env"])
 
 
 def _refuse_links(host: HostConfig, settings: Settings, script: str) -> None:
     """Refuse to put what an ``sdb://`` link has fetched where others can read it in AWS."""
     linked = redact.linked(host)
-    minion = settings.get("minion", values.mapping, {})
+    minion = settings["minion"]
     sent = {key: settings.raw.get(key) for key in ("script_args", "script_env")}
     sent["grains"] = [settings.raw.get("grains"), host.config.opts.get("grains")]
     # The master's address and fingerprint are no secret, and are often looked up.
@@ -79,7 +75,7 @@ def _refuse_links(host: HostConfig, settings: Settings, script: str) -> None:
 
 def with_release(script_args: str) -> str:
     """Add this master's release to a shell's arguments for Salt's installer, if they name none."""
-    if _names_a_release(_arguments(script_args, "script_args")):
+    if _names_a_release(table.SETTINGS["script_args"].read(script_args, "script_args")):
         return script_args
     return " ".join([script_args.strip(), *_release()]).strip()
 
@@ -93,15 +89,6 @@ def _release() -> list[str]:
     return ["stable", f"{version.major}.{version.minor or 0}{candidate}"]
 
 
-def _arguments(value: object, where: str) -> list[str]:
-    if isinstance(value, list):
-        return [values.text(item, where) for item in value]
-    try:
-        return shlex.split(values.text(value, where))
-    except ValueError as error:
-        raise ConfigError(f"{where} cannot be split into arguments: {error}.") from error
-
-
 def _names_a_release(args: list[str]) -> bool:
     """Tell whether an argument is neither an option nor its value, as ``git`` in ``-p git`` is."""
     remaining = iter(args)
@@ -113,36 +100,8 @@ def _names_a_release(args: list[str]) -> bool:
     return False
 
 
-def _url(value: object, where: str) -> str:
-    url = values.word(value, where)
-    if not re.fullmatch(r"(https?://[^\s/\[\]]+|https?://\[[\w:]+\][:\d]*|file://)(/\S*)?", url):
-        raise ConfigError(f"{where} must be an https://, http:// or file:// URL.")
-    if "@" in urllib.parse.urlsplit(url).netloc:
-        raise ConfigError(f"{where} cannot hold a password, which others could read in AWS.")
-    return url
-
-
-def _sha256(value: object, where: str) -> str:
-    digest = values.word(value, where).lower()
-    if not re.fullmatch("[0-9a-f]{64}", digest):
-        raise ConfigError(f"{where} must be the 64 hexadecimal digits that sha256sum prints.")
-    return digest
-
-
-def _environment(value: object, where: str) -> dict[str, str]:
-    env = {
-        str(name): str(item) if isinstance(item, bool) else values.text(item, f"{where}: {name}")
-        for name, item in values.mapping(value, where).items()
-        if item is not None
-    }
-    for name in env:
-        if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
-            raise ConfigError(f"{where}: {name!r} cannot be the name of a variable.")
-    return env
-
-
 def _own_script(host: HostConfig, settings: Settings, minion: dict[str, object]) -> str:
-    name, where = settings.get("script", values.word, SALTS_OWN[0]), settings.at("script")
+    name, where = settings["script"], settings.at("script")
     if name in SALTS_OWN:
         return ""
     vm = redact.without_aws_secrets(host.layered) | {"priv_key": _NO_KEY, "pub_key": _NO_KEY}

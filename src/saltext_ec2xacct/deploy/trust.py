@@ -49,14 +49,14 @@ def of(opts: Document, settings: Settings, minion: Settings) -> Trust:
     # A master that signs its key turns away every minion that does not verify the signature.
     signs = is_own and bool(opts.get("master_sign_pubkey"))
     own_signing_key = (key_stores.signing_key(opts) or "") if signs else ""
-    signing_key = settings.get("master_sign_pub_file", _public_key_file, own_signing_key)
-    verifies = minion.get(_VERIFY, values.boolean, signs)
+    signing_key = _configured_signing_key(settings) or own_signing_key
+    verifies = signs if minion[_VERIFY] is None else minion[_VERIFY]
 
     if verifies and signing_key:
         # A fingerprint is of one key, and would shut out the other masters that this key signs for.
         is_same = not own_signing_key or minion_keys.same(signing_key, own_signing_key)
         return Trust(finger, verifies, signing_key, signs and is_same)
-    if signs and minion.get(_VERIFY, values.boolean) is None:
+    if signs and minion[_VERIFY] is None:
         raise ConfigError(
             f"{settings.where} needs master_sign_pub_file: this master has master_sign_pubkey, "
             "and no copy of the public key that verifies its signature."
@@ -81,7 +81,7 @@ def _fingerprint(public_key: str | None, hash_type: str) -> str:
 
 
 def _configured_finger(settings: Settings, minion: Settings, hash_type: str) -> str:
-    finger = minion.get("master_finger", values.word) or settings.get("master_finger", values.word)
+    finger = minion["master_finger"] or settings["master_finger"]
     pairs = hashlib.new(hash_type).digest_size
     if finger and not re.fullmatch(":".join(["[0-9a-f]{2}"] * pairs), finger.lower()):
         raise ConfigError(
@@ -92,8 +92,10 @@ def _configured_finger(settings: Settings, minion: Settings, hash_type: str) -> 
     return (finger or "").lower()
 
 
-def _public_key_file(value: object, where: str) -> str:
-    path = values.text(value, where)
+def _configured_signing_key(settings: Settings) -> str | None:
+    path, where = settings["master_sign_pub_file"], settings.at("master_sign_pub_file")
+    if path is None:
+        return None
     try:
         text = pathlib.Path(path).read_text("ascii", "replace")
     except OSError as error:

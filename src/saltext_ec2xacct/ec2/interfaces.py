@@ -22,20 +22,9 @@ from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
+from saltext_ec2xacct.settings import table
 
-#: Keys of an entry that are ours and not EC2's.
-OWN_KEYS = (
-    "Name",
-    "SourceDestCheck",
-    "allocate_new_eip",
-    "allocate_new_eips",
-    "allow_reassociation",
-    "associate_eip",
-    "delete_interface_on_terminate",
-    "domain",
-    "securitygroupname",
-    "subnetname",
-)
+_KEYS = table.within("network_interfaces")
 PUBLIC = "AssociatePublicIpAddress"
 
 
@@ -99,30 +88,28 @@ def _parse_one(value: object, where: str, warn: Callable[[str], None]) -> Interf
     shape = model.shape_of("RunInstances", "NetworkInterfaces").member
     names = model.spellings(shape)
     entry = values.without_unset(model.undotted(value, where))
-    for warning in spelling.ignored(where, spelling.unknown_keys(entry, [*names, *OWN_KEYS])):
+    for warning in spelling.ignored(where, spelling.unknown_keys(entry, [*names, *_KEYS])):
         warn(warning)
     params = model.fit({key: entry[key] for key in entry if key in names}, shape, where)
     if "DeviceIndex" not in params:
         raise ConfigError(f"{where} needs DeviceIndex; the first interface is 0.")
 
-    if entry.get("associate_eip") is False:
-        del entry["associate_eip"]
-    read = Settings(where, entry, warn).get
+    own = Settings(where, entry, warn, _KEYS)
     interface = Interface(
         where=where,
         params=params,
-        subnet_name=read("subnetname", values.text),
-        group_names=read("securitygroupname", values.words) or [],
-        name=read("Name", values.text),
-        associate_eip=read("associate_eip", values.word),
-        allow_reassociation=read("allow_reassociation", values.boolean, False),
-        allocate_eip=read("allocate_new_eip", values.boolean, False),
-        allocate_eips=read("allocate_new_eips", values.boolean, False),
-        domain=read("domain", values.word, "vpc"),
+        subnet_name=own["subnetname"],
+        group_names=own["securitygroupname"],
+        name=own["Name"],
+        associate_eip=own["associate_eip"],
+        allow_reassociation=own["allow_reassociation"],
+        allocate_eip=own["allocate_new_eip"],
+        allocate_eips=own["allocate_new_eips"],
+        domain=own["domain"],
         delete_on_termination=params.pop(
-            "DeleteOnTermination", read("delete_interface_on_terminate", values.boolean)
+            "DeleteOnTermination", own["delete_interface_on_terminate"]
         ),
-        source_dest_check=read("SourceDestCheck", values.boolean),
+        source_dest_check=own["SourceDestCheck"],
     )
     tags.checked({"Name": interface.name or ""}, where)
     if (interface.wants_address or interface.name) and not interface.made_beforehand:

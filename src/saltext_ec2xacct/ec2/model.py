@@ -23,9 +23,11 @@ _RIVALS = (
 )
 
 
-def shape_of(operation: str, member: str | None = None) -> Shape:
+def shape_of(operation: str, *path: str) -> Shape:
     shape = transport.service_model("ec2").operation_model(operation).input_shape
-    return shape.members[member] if member else shape
+    for member in path:
+        shape = shape.members[member]
+    return shape
 
 
 def spellings(shape: Shape) -> dict[str, str]:

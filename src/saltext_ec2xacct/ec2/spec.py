@@ -1,7 +1,6 @@
 """Reads a host's settings into what to launch. Makes no call."""
 
 import codecs
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,28 +15,11 @@ from saltext_ec2xacct.ec2.query import Params
 from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.ec2.waiting import Pace
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.settings import table
 
 MOST_USER_DATA = 16 * 1024
 #: Larger than that, since a template or a UTF-16 file can shrink.
 _MOST_USER_DATA_FILE = 1024 * 1024
-
-#: Settings that are one parameter of RunInstances.
-_PLAIN: dict[str, tuple[str, values.Reader[object]]] = {
-    "size": ("InstanceType", values.word),
-    "keyname": ("KeyName", values.word),
-    "min_instance": ("MinCount", values.integer),
-    "max_instance": ("MaxCount", values.integer),
-    "subnetid": ("SubnetId", values.word),
-    "securitygroupid": ("SecurityGroupIds", values.comma_words),
-    "securitygroup": ("SecurityGroups", values.words),
-    "ebs_optimized": ("EbsOptimized", values.boolean),
-    "termination_protection": ("DisableApiTermination", values.boolean),
-}
-_PLACEMENT = {
-    "availability_zone": "AvailabilityZone",
-    "tenancy": "Tenancy",
-    "placementgroup": "GroupName",
-}
 
 
 @dataclass
@@ -79,8 +61,8 @@ class Spec:
 
 
 def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
-    default_tags = settings.get("default_tags", tags.parse_text, {})
-    own_tags = default_tags | settings.get("tag", tags.parse_text, {}) | {"Name": name}
+    default_tags = tags.checked(settings["default_tags"], settings.at("default_tags"))
+    own_tags = default_tags | settings["tag"] | {"Name": name}
     request = _plain_parameters(settings)
     mappings, device_tags = _block_devices(settings, name, default_tags)
     launch_options = _launch_options(settings)
@@ -92,7 +74,7 @@ def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
             "max_instance are ignored."
         )
         settings.warn(spelling.KeyWarning(message))
-    spot_failures = settings.get("wait_for_spot_max_failures", values.integer, 10)
+    spot_failures = settings["wait_for_spot_max_failures"]
     extras = {
         "BlockDeviceMappings": mappings,
         "InstanceMarketOptions": market,
@@ -103,26 +85,26 @@ def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
         name=name,
         request=request | values.without_unset(extras),
         launch_options=launch_options,
-        adopt=settings.get("instance_id", values.word),
-        image=settings.get("image", values.word),
-        image_owners=settings.get("image_owner", _owners, []),
-        subnet_name=settings.get("subnetname", values.text),
-        group_names=settings.get("securitygroupname", values.words, []),
-        delete_root=settings.get("del_root_vol_on_destroy", values.boolean, False),
+        adopt=settings["instance_id"],
+        image=settings["image"],
+        image_owners=settings["image_owner"],
+        subnet_name=settings["subnetname"],
+        group_names=settings["securitygroupname"],
+        delete_root=settings["del_root_vol_on_destroy"],
         interfaces=interfaces.parse(
-            settings.as_written("network_interfaces"),
+            settings["network_interfaces"],
             settings.at("network_interfaces"),
             settings.warn,
         ),
         volumes=volumes.parse(
-            settings.as_written("volumes"), default_tags, settings.at("volumes"), settings.warn
+            settings["volumes"], default_tags, settings.at("volumes"), settings.warn
         ),
-        delete_volumes=settings.get("del_all_vols_on_destroy", values.boolean, False),
+        delete_volumes=settings["del_all_vols_on_destroy"],
         default_tags=default_tags,
         tags=tags.checked(own_tags, settings.at("tag")),
         device_tags=device_tags,
         spot_tags=spot_tags,
-        ssm_document=settings.get("ssm_document", values.word),
+        ssm_document=settings["ssm_document"],
         address_pace=settings.pace("wait_for_ip"),
         spot_pace=settings.pace("wait_for_spot", spot_failures),
     )
@@ -136,30 +118,15 @@ def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
 
 
 def _plain_parameters(settings: Settings) -> Params:
-    request = {name: settings.get(key, kind) for key, (name, kind) in _PLAIN.items()}
-    shapes = model.shape_of("RunInstances", "Placement").members
-    request["Placement"] = {
-        name: model.fit(word, shapes[name], settings.at(key))
-        for key, name in _PLACEMENT.items()
-        if (word := settings.get(key, values.word))
-    }
-    if profile := settings.get("iam_profile", values.word):
+    """Give the parameters that the settings declare, such as ``Placement.Tenancy``."""
+    request: Params = {}
+    for key, setting in table.SETTINGS.items():
+        if setting.parameter and not values.is_unset(value := settings[key]):
+            shape = model.shape_of("RunInstances", *setting.parameter.split("."))
+            request[setting.parameter] = model.fit(value, shape, settings.at(key))
+    if profile := settings["iam_profile"]:
         request["IamInstanceProfile"] = {"Arn" if profile.startswith("arn:") else "Name": profile}
-    return values.without_unset(request)
-
-
-def _owners(value: object, where: str) -> list[str]:
-    return [
-        _owner(item, where)
-        for item in (
-            values.comma_words(value, where) if isinstance(value, str) else values.listed(value)
-        )
-    ]
-
-
-def _owner(value: object, where: str) -> str:
-    owner = values.word(value, where)
-    return owner if re.fullmatch("[a-z][a-z-]*", owner) else values.account_id(value, where)
+    return model.undotted(request, settings.where)
 
 
 def _block_devices(
@@ -168,7 +135,7 @@ def _block_devices(
     shape = model.shape_of("RunInstances", "BlockDeviceMappings").member
     mappings: list[Params] = []
     device_tags = {}
-    for number, item in enumerate(values.listed(settings.as_written("block_device_mappings")), 1):
+    for number, item in enumerate(values.listed(settings["block_device_mappings"]), 1):
         where = f"{settings.at('block_device_mappings')}: item {number}"
         entry = dict(values.mapping(item, where))
         wanted = tags.parse(entry.pop("tag", None), f"{where}: tag")
@@ -185,11 +152,8 @@ def _block_devices(
 
 
 def _launch_options(settings: Settings) -> Params:
-    shape = model.shape_of("RunInstances")
-    options: Params = settings.get(
-        "launch_options", lambda value, where: model.fit(value, shape, where), {}
-    )
     where = settings.at("launch_options")
+    options: Params = model.fit(settings["launch_options"], model.shape_of("RunInstances"), where)
     for name in ("ClientToken", "DryRun"):
         if name in options:
             raise ConfigError(f"{where}: the driver sets {name} itself. Remove it.")
@@ -263,11 +227,9 @@ def _check_devices(spec: Spec) -> None:
 
 def user_data_source(settings: Settings) -> str | bytes | None:
     """Read the user data as text, however an editor saved it, or as bytes if it is not text."""
-    path = settings.get("userdata_file", values.text)
+    path = settings["userdata_file"]
     if path is None:
-        if isinstance(binary := settings.raw.get("userdata"), bytes):
-            return binary
-        inline: str | None = settings.get("userdata", values.text)
+        inline: str | bytes | None = settings["userdata"]
         return inline
     try:
         with open(path, "rb") as file:

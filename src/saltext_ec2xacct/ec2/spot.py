@@ -1,14 +1,12 @@
 """Reads ``spot_config``."""
 
-import re
-
 from saltext_ec2xacct import spelling
 from saltext_ec2xacct import values
 from saltext_ec2xacct.ec2 import tags
 from saltext_ec2xacct.ec2.query import Params
 from saltext_ec2xacct.ec2.settings import Settings
+from saltext_ec2xacct.settings import table
 
-_KEYS = ("spot_price", "type", "interruption_behavior", "tag")
 #: What each type of request may do when it is interrupted. The first is the default.
 _BEHAVIOURS = {"one-time": ("terminate",), "persistent": ("stop", "hibernate")}
 
@@ -17,7 +15,7 @@ def parse(
     settings: Settings, name: str, hibernates: bool
 ) -> tuple[Params | None, dict[str, str] | None]:
     """Give the launch's InstanceMarketOptions, and the tags of its spot request."""
-    config = settings.get("spot_config", values.mapping)
+    config = settings["spot_config"]
     if config is None:
         if settings.raw.get("spot_config") == {}:
             message = (
@@ -26,12 +24,12 @@ def parse(
             )
             settings.warn(spelling.KeyWarning(message))
         return None, None
-    spot = Settings(settings.at("spot_config"), config, settings.warn)
-    for warning in spelling.ignored(spot.where, spelling.unknown_keys(config, _KEYS, 0.6)):
+    spot = Settings(settings.at("spot_config"), config, settings.warn, table.within("spot_config"))
+    for warning in spelling.ignored(spot.where, spelling.unknown_keys(config, spot.declared, 0.6)):
         settings.warn(warning)
-    behaviour = spot.get("interruption_behavior", values.word, "hibernate" if hibernates else None)
+    behaviour = spot["interruption_behavior"] or ("hibernate" if hibernates else None)
     usual = "persistent" if behaviour in _BEHAVIOURS["persistent"] else "one-time"
-    kind = values.choice(spot.get("type", values.word, usual), spot.at("type"), _BEHAVIOURS)
+    kind = spot["type"] or usual
     options = {
         "SpotInstanceType": kind,
         "InstanceInterruptionBehavior": values.choice(
@@ -40,13 +38,8 @@ def parse(
             _BEHAVIOURS[kind],
         ),
     }
-    if price := spot.get("spot_price", _price):
+    if price := spot["spot_price"]:
         options["MaxPrice"] = price
-    wanted = spot.get("tag", tags.parse_text)
+    wanted = spot["tag"]
     spot_tags = tags.checked({"Name": name} | wanted, spot.at("tag")) if wanted else None
     return {"MarketType": "spot", "SpotOptions": options}, spot_tags
-
-
-def _price(value: object, where: str) -> str:
-    amount, written = values.number(value, where), values.word(value, where)
-    return written if re.fullmatch("[0-9.]+", written) else values.text(amount, where)

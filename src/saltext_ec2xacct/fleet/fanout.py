@@ -16,8 +16,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[int, int], None]
 
-DEFAULT_CONCURRENCY = 64
-
 
 class Gate:
     """Halves how many may pass when throttled, and lets one more through for each that finishes."""

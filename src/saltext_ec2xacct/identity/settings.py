@@ -1,7 +1,6 @@
 """Reads who to be from a provider's own settings."""
 
 import functools
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,33 +10,20 @@ from typing import Any
 from saltext_ec2xacct import spelling
 from saltext_ec2xacct import values
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.settings import provider_keys
+from saltext_ec2xacct.settings import table
 
 INSTANCE_ROLE = "use-instance-role-credentials"
 CHAINED_SESSION_LIMIT = 3600
 
-SOURCE_KEYS = ("id", "key", "token", "aws_profile")
-ROLE_OPTIONS = (
-    "external_id",
-    "role_session_name",
-    "role_duration",
-    "source_identity",
-    "role_tags",
-    "role_policy",
-    "sts_region",
-)
-GUARD_KEYS = ("allowed_account_ids", "forbidden_account_ids")
+SOURCE_KEYS = tuple(provider_keys.SOURCE)
+ROLE_OPTIONS = tuple(provider_keys.ROLE_OPTIONS)
+GUARD_KEYS = tuple(provider_keys.GUARD)
+CONNECTION_KEYS = tuple(provider_keys.CONNECTION)
 #: Everything that decides which account is reached, and as whom.
-IDENTITY_KEYS = (*SOURCE_KEYS, "role_arn", *ROLE_OPTIONS, *GUARD_KEYS)
-CONNECTION_KEYS = (
-    "endpoint",
-    "service_url",
-    "aws_api_version",
-    "ec2_api_version",
-    "aws_connect_timeout",
-    "aws_read_timeout",
-)
+IDENTITY_KEYS = table.in_scope("identity")
 #: Everything that chooses or guards the account or the region.
-ACCOUNT_KEYS = (*IDENTITY_KEYS, "location", "locations", "endpoint", "service_url", "enabled")
+ACCOUNT_KEYS = (*IDENTITY_KEYS, *table.names(lambda setting: setting.directs_calls))
 
 #: A provider's settings, or a hop's, as YAML gives them.
 RawSettings = Mapping[Any, Any]
@@ -72,7 +58,7 @@ class Hop:
 
     role_arn: str
     session_name: str | None = None
-    duration: int = 3600
+    duration: int = table.SETTINGS["role_duration"].default
     external_id: str | None = field(default=None, repr=False)
     source_identity: str | None = None
     tags: tuple[tuple[str, str], ...] = ()
@@ -95,8 +81,8 @@ class Connection:
     endpoint: str | None = None
     service_url: str | None = None
     api_version: str | None = None
-    connect_timeout: float = 2
-    read_timeout: float = 15
+    connect_timeout: float = table.SETTINGS["aws_connect_timeout"].default
+    read_timeout: float = table.SETTINGS["aws_read_timeout"].default
 
     def url(self, service: str, region: str) -> str | None:
         if self.endpoint and service == "ec2":
@@ -140,19 +126,15 @@ def parse(provider: RawSettings, where: str) -> Identity:
     # Usually a template variable that was not set, and going on could use the wrong account.
     if provider.get("role_arn") is not None and not values.listed(provider["role_arn"]):
         raise ConfigError(f"{where}: role_arn is empty. Give a role's ARN, or remove the key.")
-    value = provider.get("allowed_account_ids")
-    if value is not None and not _ids(value):
+    allowed = table.read(settings, "allowed_account_ids", where)
+    if provider.get("allowed_account_ids") is not None and not allowed:
         raise ConfigError(f"{where}: allowed_account_ids is empty. List them, or remove the key.")
-    allowed, forbidden = (
-        tuple(values.account_id(item, f"{where}: {key}") for item in _ids(settings.get(key)))
-        for key in GUARD_KEYS
-    )
     return Identity(
         source=_source(provider, where),
         hops=_hops(settings, where),
-        allowed=allowed,
-        forbidden=forbidden,
-        sts_region=_sts_region(settings, where),
+        allowed=tuple(allowed),
+        forbidden=tuple(table.read(settings, "forbidden_account_ids", where)),
+        sts_region=table.read(settings, "sts_region", where),
         connection=_connection(settings, where),
     )
 
@@ -198,15 +180,9 @@ def _slip_for(key: str) -> str | None:
     return spelling.unknown_keys([key], ["aws_profile", *GUARD_KEYS], 0.88).get(key)
 
 
-def _ids(value: object) -> list[object]:
-    return values.listed(value.replace(",", " ").split() if isinstance(value, str) else value)
-
-
 def _source(provider: RawSettings, where: str) -> Source:
-    settings = values.without_unset(provider)
     key_id, secret, token, profile = (
-        values.word(settings[key], f"{where}: {key}") if key in settings else None
-        for key in SOURCE_KEYS
+        table.read(provider, key, where) for key in ("id", "key", "token", "aws_profile")
     )
     if profile:
         if key_id or secret or token:
@@ -270,72 +246,24 @@ def _hop(settings: RawSettings, where: str) -> Hop:
             f"{where}: role_arn {arn!r} is not a role's ARN, such as "
             "arn:aws:iam::111122223333:role/salt."
         )
-
-    def name(key: str, longest: int, marks: str = "_+=,.@-") -> str | None:
-        if key not in settings:
-            return None
-        found = values.word(settings[key], f"{where}: {key}")
-        if not re.fullmatch(f"[A-Za-z0-9{re.escape(marks)}]{{2,{longest}}}", found):
-            raise ConfigError(f"{where}: {key} must be 2 to {longest} letters, digits or {marks}")
-        return found
-
     return Hop(
         role_arn=arn,
-        session_name=name("role_session_name", 64),
-        duration=values.integer(
-            settings.get("role_duration", 3600), f"{where}: role_duration (seconds)", 900, 43200
-        ),
-        external_id=name("external_id", 1224, "_+=,.@:/-"),
-        source_identity=name("source_identity", 256),
-        tags=_session_tags(settings.get("role_tags", {}), f"{where}: role_tags"),
-        policy=_policy(settings.get("role_policy"), f"{where}: role_policy"),
-        sts_region=_sts_region(settings, where),
+        session_name=table.read(settings, "role_session_name", where),
+        duration=table.read(settings, "role_duration", where),
+        external_id=table.read(settings, "external_id", where),
+        source_identity=table.read(settings, "source_identity", where),
+        tags=table.read(settings, "role_tags", where),
+        policy=table.read(settings, "role_policy", where),
+        sts_region=table.read(settings, "sts_region", where),
     )
 
 
-def _sts_region(settings: RawSettings, where: str) -> str | None:
-    value = settings.get("sts_region")
-    return None if value is None else values.region(value, f"{where}: sts_region")
-
-
-def _session_tags(value: object, where: str) -> tuple[tuple[str, str], ...]:
-    tags = values.text_mapping(value, where)
-    if len(tags) > 50 or any(not 0 < len(key) <= 128 or len(tags[key]) > 256 for key in tags):
-        raise ConfigError(f"{where} allows 50 tags, with keys to 128 characters and values to 256.")
-    if len({key.lower() for key in tags}) < len(tags):
-        raise ConfigError(f"{where} has keys that differ only in case, which STS takes as one.")
-    return tuple(sorted(tags.items()))
-
-
-def _policy(value: object, where: str) -> str | None:
-    if value is None:
-        return None
-    try:
-        document = values.mapping(json.loads(value) if isinstance(value, str) else value, where)
-        # YAML reads an unquoted Version as a date.
-        packed = json.dumps(document, separators=(",", ":"), default=str)
-    except (TypeError, ValueError) as error:
-        raise ConfigError(f"{where} is not a JSON policy: {error}") from None
-    if len(packed) > 2048:
-        raise ConfigError(f"{where} has {len(packed)} characters, and STS allows 2048.")
-    return packed
-
-
 def _connection(settings: RawSettings, where: str) -> Connection:
-    def word(key: str) -> str | None:
-        return values.word(settings[key], f"{where}: {key}") if key in settings else None
-
-    def seconds(key: str, default: float) -> float:
-        return values.number(settings.get(key, default), f"{where}: {key}", 0.01)
-
-    if not re.fullmatch(r"[\w.-]*(:[0-9]+)?/?", word("service_url") or ""):
-        raise ConfigError(
-            f"{where}: service_url is a domain, such as amazonaws.com. A URL goes in endpoint."
-        )
     return Connection(
-        endpoint=word("endpoint"),
-        service_url=word("service_url"),
-        api_version=word("aws_api_version") or word("ec2_api_version"),
-        connect_timeout=seconds("aws_connect_timeout", Connection.connect_timeout),
-        read_timeout=seconds("aws_read_timeout", Connection.read_timeout),
+        endpoint=table.read(settings, "endpoint", where),
+        service_url=table.read(settings, "service_url", where),
+        api_version=table.read(settings, "aws_api_version", where)
+        or table.read(settings, "ec2_api_version", where),
+        connect_timeout=table.read(settings, "aws_connect_timeout", where),
+        read_timeout=table.read(settings, "aws_read_timeout", where),
     )

@@ -13,6 +13,7 @@ from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import spec
 from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.settings import table
 
 #: What Salt's deploy takes for mappings without checking.
 _DEPLOY_MAPPINGS = ("minion", "grains", "script_env", "file_map", "preseed_minion_keys")
@@ -62,25 +63,19 @@ def _reactor(host: HostConfig, settings: Settings) -> bool:
     # With no main cloud file, core merges in the master's, where this key lists the reactors.
     if isinstance(value, list) and value == host.config.opts.get("reactor"):
         return False
-    return settings.get("reactor", values.boolean, False)
+    return bool(settings["reactor"])
 
 
 def _check_late_settings(host: HostConfig, settings: Settings, login: Login) -> None:
-    """Read what is not used until there is an instance, or until it is destroyed."""
+    """Read every setting now, since some are not used until there is an instance, or a destroy."""
     config = host.config
-    settings.get("release_eips_on_destroy", values.boolean)
-    settings.get("auto_enroll", values.boolean)
-    if not values.is_unset(rename := host.ours.settings.get("rename_on_destroy")):
-        values.boolean(rename, f"{host.ours.where}: rename_on_destroy")
-    for key in ("update_cachedir", "diff_cache_events"):
-        config.option(key, False)
-    values.words(
-        config.opts.get("cache_event_strip_fields"), "Cloud option cache_event_strip_fields"
-    )
-    where = "Cloud option filter_events"
-    for event, rule in values.mapping(config.opts.get("filter_events", {}), where).items():
-        if not isinstance(values.mapping(rule, f"{where}: {event}").get("keys"), list):
-            raise ConfigError(f"{where}: {event} needs keys, as a list.")
+    for key in table.in_scope("host", "host_or_main"):
+        if key not in ("location", "reactor"):  # These have rules of their own, in check().
+            settings[key]
+    for key in table.in_scope("provider"):
+        table.read(host.ours.settings, key, host.ours.where)
+    for key in table.in_scope("main"):
+        config.option(key)
     for key in _DEPLOY_MAPPINGS if login.deploy else ():
         value = host.layered.get(key, config.opts.get(key))
         if not values.is_unset(value):

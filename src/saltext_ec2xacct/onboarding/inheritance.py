@@ -11,12 +11,7 @@ from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity.settings import ROLE_OPTIONS
-
-#: These describe the source's own role or account, and mean nothing or worse in another.
-_OF_THE_SOURCE = (
-    *("external_id", "role_policy", "role_duration", "enabled"),
-    *("subnetid", "securitygroupid", "network_interfaces", "instance_id"),
-)
+from saltext_ec2xacct.settings import table
 
 
 @dataclass(frozen=True)
@@ -48,7 +43,7 @@ class Template:
 
     def _withheld(self) -> list[str]:
         inherited, home = self.source.settings, self.source.region()
-        keys = list(_OF_THE_SOURCE)
+        keys = list(table.names(lambda setting: setting.of_one_account))
         if str(inherited.get("iam_profile")).startswith("arn:"):
             keys.append("iam_profile")
         if self.regions[0] != home:

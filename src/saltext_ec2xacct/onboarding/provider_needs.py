@@ -90,8 +90,8 @@ def _of_host(host: HostConfig, warnings: list[str]) -> Needs:
     launch = spec.parse(settings, host.name, None)
     needs = permissions.of_launch(launch)
     deployed, method = (
-        settings.get("deploy", values.boolean, True),
-        deploy_settings.method_of(settings),
+        settings["deploy"],
+        settings["deploy_method"],
     )
     if deploy_settings.auto_enrolls(host.profile, host.where) or (
         deployed and method == "userdata"
@@ -106,7 +106,7 @@ def _of_host(host: HostConfig, warnings: list[str]) -> Needs:
             needs.documents.add(("ssm:SendCommand", run_command.DOCUMENT))
     elif deployed or settings.raw.get("inline_script"):
         if not settings.raw.get("win_installer"):
-            if settings.get("console_host_keys", values.boolean, True):
+            if settings["console_host_keys"]:
                 needs.actions.add("ec2:GetConsoleOutput")
         elif settings.raw.get("win_password") == "auto":
             needs.actions.add("ec2:GetPasswordData")

@@ -9,6 +9,7 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from dataclasses import field
+from typing import Any
 from xml.etree.ElementTree import Element
 
 from saltext_ec2xacct.ec2 import attachments
@@ -30,15 +31,9 @@ from saltext_ec2xacct.master.launches import Record
 from saltext_ec2xacct.reconcile import disks
 from saltext_ec2xacct.reconcile.differences import Difference
 from saltext_ec2xacct.runtime import progress
+from saltext_ec2xacct.settings import table
 
 _AUTOSCALED = "aws:autoscaling:groupName"
-#: Settings that are fixed at the launch: where the request has each, and where a listing does.
-_FIXED = {
-    "keyname": ("KeyName", "keyName"),
-    "availability_zone": ("AvailabilityZone", "placement/availabilityZone"),
-    "tenancy": ("Tenancy", "placement/tenancy"),
-    "placementgroup": ("GroupName", "placement/groupName"),
-}
 
 
 @dataclass(frozen=True)
@@ -292,13 +287,23 @@ class Comparison:
             self.notes.append(f"A newer image is named {wanted}: {newest}. It has {old}.")
 
     def _fixed(self) -> Iterator[Difference]:
-        instance, wanted = self.instance, self.params | self.params.get("Placement", {})
-        for setting, (parameter, path) in _FIXED.items():
-            if parameter in wanted and wanted[parameter] != instance.text(path):
-                yield Difference(setting, instance.text(path) or None, wanted[parameter])
+        instance, wanted = self.instance, self.params
+        for name, setting in table.SETTINGS.items():
+            if setting.parameter and setting.listed_at:
+                new, old = _at(wanted, setting.parameter), instance.text(setting.listed_at)
+                if new is not None and old != (
+                    str(new).lower() if isinstance(new, bool) else str(new)
+                ):
+                    yield Difference(name, old or None, new)
         # Not the other way round, since most types are optimised whatever was asked.
         if wanted.get("EbsOptimized") and instance.text("ebsOptimized") != "true":
             yield Difference("ebs_optimized", False, True)
         spot = wanted.get("InstanceMarketOptions", {}).get("MarketType") == "spot"
         if spot and instance.text("instanceLifecycle") != "spot":
             yield Difference("spot_config", "on-demand", "spot")
+
+
+def _at(params: query.Params, path: str) -> Any:
+    """Give a request's value at a path such as ``Placement.Tenancy``, if it has one."""
+    name, _, rest = path.partition(".")
+    return _at(params.get(name, {}), rest) if rest else params.get(name)

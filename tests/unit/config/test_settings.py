@@ -8,7 +8,6 @@ import salt.utils.cloud
 import yaml
 
 from saltext_ec2xacct.config import keys
-from saltext_ec2xacct.ec2 import interfaces
 from saltext_ec2xacct.ec2 import spec
 from saltext_ec2xacct.ec2 import volumes
 from saltext_ec2xacct.ec2.settings import Settings
@@ -254,4 +253,4 @@ def test_the_manual_has_every_key():
     documented = set(re.findall(r"`([\w.]+)`", page.read_text(encoding="utf-8")))
     read = {*keys.PROVIDER, *keys.HOST, *keys.HOST_OR_MAIN, *keys.MAIN}
 
-    assert {*read, *interfaces.OWN_KEYS, *volumes.KEYS} - documented == set()
+    assert {*read, *volumes.KEYS} - documented == set()

@@ -16,6 +16,7 @@ from saltext_ec2xacct.ec2 import volumes
 from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.fleet.provider import Provider
+from saltext_ec2xacct.settings import table
 
 WHERE = "Profile 'web'"
 USUAL = {"image": "ami-1", "size": "t3.micro", "subnetid": "subnet-1", "deploy": False}
@@ -104,7 +105,7 @@ def places():
             lambda part: {"block_device_mappings": [{"DeviceName": "/dev/sdf"} | part]},
         ),
         "network_interfaces": (
-            [*paths(run.members["NetworkInterfaces"].member), *interfaces.OWN_KEYS],
+            [*paths(run.members["NetworkInterfaces"].member), *table.within("network_interfaces")],
             lambda part: {"network_interfaces": [{"DeviceIndex": 0} | part]},
         ),
         "volumes": (

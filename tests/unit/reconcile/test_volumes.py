@@ -2,7 +2,6 @@
 
 import pytest
 
-
 from tests.support.applying import apply
 from tests.support.applying import described
 from tests.support.applying import plan
