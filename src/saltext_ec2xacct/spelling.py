@@ -23,6 +23,23 @@ def nearest(name: object, known: Iterable[str], cutoff: float) -> str | None:
     return by_squash[matches[0]] if matches else None
 
 
+def is_slip(key: str, guess: str) -> bool:
+    """Tell a slip from a key of someone's own that happens to resemble ours."""
+    written, real = squash(key), squash(guess)
+    if written == real:
+        return True
+    # Short words are too alike for anything but case and punctuation to count.
+    if len(real) < 7:
+        return False
+    # Such as subnetid_b, location2 or old_userdata_file: named after ours on purpose.
+    if re.fullmatch(rf".+_{re.escape(guess)}|{re.escape(guess)}[_0-9].*", key):
+        return False
+    one_letter = len(written) == len(real) and sum(map(str.__ne__, written, real)) == 1
+    return (
+        one_letter or sorted(written) == sorted(real) or bool(nearest(key, [guess], 0.9))
+    )
+
+
 def unknown_keys(
     keys: Iterable[object],
     known: Collection[str],

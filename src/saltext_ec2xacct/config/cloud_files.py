@@ -144,6 +144,8 @@ def read_map(config: CloudConfig, value: object) -> dict[str, Any]:
         rendered = dict(salt.cloud.Map(opts).rendered_map)
     except salt.exceptions.SaltCloudNotFound:
         raise ConfigError(f"The map {path} does not exist.") from None
+    except salt.exceptions.SaltCloudSystemExit as error:  # It names the entry.
+        raise ConfigError(str(error)) from None
     except Exception as error:  # A malformed entry can raise anything in Salt.
         raise ConfigError(f"Salt cannot read the map {path}. {_MAP_FORM}") from error
     if not any(rendered.values()):

@@ -3,6 +3,7 @@
 import copy
 import functools
 import logging
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,14 +17,21 @@ from saltext_ec2xacct.config import links
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.sources import Document
-from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity import settings as identity_settings
+from saltext_ec2xacct.identity import slips
 from saltext_ec2xacct.spelling import KeyWarning
 
 log = logging.getLogger(__name__)
+
+#: What AWS's credentials look like. Anything else under these keys is the user's own.
+_CREDENTIALS = {
+    "id": re.compile(rf"A[KS]IA\w+|{identity_settings.INSTANCE_ROLE}"),
+    "key": re.compile(rf"[A-Za-z0-9/+]{{40}}|{identity_settings.INSTANCE_ROLE}"),
+    "token": re.compile(r"[A-Za-z0-9/+=]{100,}"),
+}
 
 
 @dataclass
@@ -96,7 +104,7 @@ class HostConfig:
     def check_keys(self, warnings: list[str]) -> None:
         """Refuse keys that would choose another account, and warn of those that have no effect."""
         values.refuse_oversize(self.vm, self.where)
-        self._refuse_own_identity()
+        self.check_account()
         if not self.layered.get("image_owner") or values.is_link(self.layered["image_owner"]):
             for layer in (self.profile, self.ours.settings):
                 values.refuse_link(layer.get("image_owner"), f"{self.where}: image_owner")
@@ -114,20 +122,34 @@ class HostConfig:
         mine = (key for key in self.layered if not (key in main or key in own or key in node))
         warnings += spelling.ignored(self.where, keys.slips(mine))
 
-    def _refuse_own_identity(self) -> None:
-        own, main = self.ours.settings, (self.config.opts, self.config.sources.main.content)
-        identity_settings.reject_misspelt_role(self.vm, self.where)
+    @property
+    def own_values(self) -> dict[str, Any]:
+        """Give its ``id``, ``key`` and ``token`` where they are the user's own, for templates."""
+        return {
+            key: self.vm[key]
+            for key, form in _CREDENTIALS.items()
+            if self._states(key) and not form.fullmatch(str(self.vm[key]).strip())
+        }
+
+    def _states(self, key: str) -> bool:
+        """Tell whether it has a value for an identity key that is not its provider's."""
+        value, inherited = self.vm.get(key), [self.ours.settings.get(key)]
+        if key in _CREDENTIALS:  # With -p the main cloud file, or the master's, is merged in.
+            inherited += (self.config.opts.get(key), self.config.sources.main.content.get(key))
+        return not values.is_unset(value) and all((value or None) != (v or None) for v in inherited)
+
+    def check_account(self) -> None:
+        """Refuse a key that seems to choose another account than the host will be sought in."""
+        own = self.ours.settings
+        # Salt's own "providers" is a mapping, which -p merges into the host.
+        mine = {k: v for k, v in self.vm.items() if k != "providers" or isinstance(v, str)}
+        slips.refuse(mine, self.where)
+        identity_settings.reject_misspelt(mine, self.where)
         identity_settings.refuse_links(own, self.ours.where)
         for key in identity_settings.IDENTITY_KEYS:
             values.refuse_link(self.profile.get(key), f"{self.where}: {key}")
-            value = self.vm.get(key)
-            if values.is_unset(value) or (value or None) == (own.get(key) or None):
+            if not self._states(key) or key in self.own_values:
                 continue
-            # With -p the main cloud file is merged in, and these may be another driver's.
-            if key in ("id", "key", "token") and any(value == file.get(key) for file in main):
-                continue
-            if key == "id" and (instances.is_id(str(value)) or value == self.vm.get("name")):
-                continue  # A node's id or a minion's, and no access key.
             raise ConfigError(
                 f"{self.where}: {key} differs from that of provider '{self.ours.alias}', and "
                 "only a provider can choose the account. Put it in a provider of its own."
@@ -180,11 +202,14 @@ def of_map(config: CloudConfig, rendered: Mapping[str, Document]) -> list[HostCo
             continue  # Core reports it.
         for key, overrides in entries.items():
             host = of_profile(config, profile, key, overrides)
-            if key in found and found[key].vm["provider"] != host.vm["provider"]:
-                raise ConfigError(
-                    f"The map has {key} under both {found[key].vm['provider']} and "
-                    f"{host.vm['provider']}, and Salt would act on only one. Rename one."
-                )
+            if first := found.get(key):
+                providers = first.vm["provider"], host.vm["provider"]
+                places = providers if len(set(providers)) > 1 else (first.vm["profile"], profile)
+                if first.provider or places is providers:
+                    raise ConfigError(
+                        f"The map has {key} under both {places[0]} and {places[1]}, and Salt "
+                        "would act on only one. Rename one."
+                    )
             found[key] = host
     return list(found.values())
 
@@ -197,6 +222,8 @@ def enabled_of_map(config: CloudConfig, rendered: dict[str, dict[Any, Any]]) -> 
             log.warning("%s is skipped: provider '%s' is not enabled.", host.key, host.ours.alias)
             for entries in rendered.values():
                 entries.pop(host.key, None)
-        else:
-            kept.append(host)
+            continue
+        if host.provider:
+            host.check_account()
+        kept.append(host)
     return kept

@@ -1,7 +1,6 @@
 """The configuration keys that the driver reads, and slips in writing them."""
 
 import functools
-import re
 from collections.abc import Iterable
 
 from saltext_ec2xacct import spelling
@@ -9,6 +8,7 @@ from saltext_ec2xacct.ec2 import model
 from saltext_ec2xacct.identity import transport
 from saltext_ec2xacct.identity.settings import CONNECTION_KEYS
 from saltext_ec2xacct.identity.settings import IDENTITY_KEYS
+from saltext_ec2xacct.identity.slips import SOURCE_SYNONYMS
 
 #: Harmless in a profile, where they have no effect.
 PROVIDER_ONLY = (*CONNECTION_KEYS, "locations", "rename_on_destroy")
@@ -71,10 +71,7 @@ OTHER_NAMES = {
     "termination_protection": ("disable_api_termination",),
     "ssh_gateway_username": ("ssh_gateway_user",),
     "ssh_gateway_private_key": ("ssh_gateway_key",),
-    "id": ("aws_access_key_id", "aws_access_key", "access_key_id", "access_key", "keyid"),
-    "key": ("aws_secret_access_key", "aws_secret_key", "secret_access_key", "secret_key"),
-    "token": ("aws_session_token", "session_token", "security_token"),
-    "aws_profile": ("profile_name",),
+    **SOURCE_SYNONYMS,
     "role_session_name": ("session_name",),
     "role_duration": ("duration_seconds",),
     "endpoint": ("endpoint_url",),
@@ -99,28 +96,11 @@ def meant(key: object) -> str | None:
 def _meant(key: str) -> str | None:
     if synonym := spelling.unknown_keys([key], (), 1, _SYNONYMS)[key]:
         return synonym
-    if (guess := spelling.unknown_keys([key], KNOWN)[key]) and _is_slip(key, guess):
+    if (guess := spelling.unknown_keys([key], KNOWN)[key]) and spelling.is_slip(key, guess):
         return guess
     if key[:1].isupper() and key in model.shape_of("RunInstances").members:
         return f"launch_options: {key}"
     return None
-
-
-def _is_slip(key: str, guess: str) -> bool:
-    """Tell a slip from a key of someone's own that happens to resemble ours."""
-    written, real = spelling.squash(key), spelling.squash(guess)
-    if written == real:
-        return True
-    # Short words are too alike for anything but case and punctuation to count.
-    if len(real) < 7:
-        return False
-    # Such as subnetid_b, location2 or old_userdata_file: named after ours on purpose.
-    if re.fullmatch(rf".+_{re.escape(guess)}|{re.escape(guess)}[_0-9].*", key):
-        return False
-    one_letter = len(written) == len(real) and sum(map(str.__ne__, written, real)) == 1
-    return (
-        one_letter or sorted(written) == sorted(real) or bool(spelling.nearest(key, [guess], 0.9))
-    )
 
 
 @functools.cache

@@ -36,7 +36,7 @@ def of(host: HostConfig, render: bool) -> bytes | None:
     _require_available(renderer, opts, settings.at("userdata_template"))
     if not render:
         return None
-    opts |= {"driver": DRIVER, **redact.without_aws_secrets(host.layered)}
+    opts |= {"driver": DRIVER, **redact.without_aws_secrets(host.layered), **host.own_values}
     path = settings.get("userdata_file", values.text)
     with templates.unquoted(settings.at(f"userdata_file {path}" if path else "userdata")):
         return _render(source, renderer, opts | {"userdata_template": renderer}).encode()

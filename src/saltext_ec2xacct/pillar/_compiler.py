@@ -14,6 +14,10 @@ from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 
 
+class TooLate(ConfigError):
+    """The pillar runs after the top file. The message names no account, so a minion may see it."""
+
+
 def reserve(key: str, pillar: MutableMapping[str, object]) -> None:
     """Remove what has come in under the key of the external pillar of the same name."""
     _remove(key, pillar)
@@ -22,12 +26,21 @@ def reserve(key: str, pillar: MutableMapping[str, object]) -> None:
         raise Failure(
             f"On this Salt, a minion's own pillar could replace {key}. Upgrade saltext-ec2xacct."
         )
+    # Salt has matched the top file already, so what salt-ssh's host claimed may have won it secrets.
+    late = not compiler.opts.get("ext_pillar_first")
+    if late and _remove(key, compiler.opts.get("pillar")):
+        pillar.clear()
     for sent in (
         compiler.pillar_override,
         compiler.opts.get("pillar"),  # From the host, under salt-ssh.
         getattr(compiler, "pillar_data", None),  # Salt 3008 collects both here.
     ):
         _remove(key, sent)
+    if late:
+        raise TooLate(
+            "Set ext_pillar_first: True in the master file, and restart the master. Without it, "
+            "the top file is matched on what a host says of itself."
+        )
     if key in (compiler.ext or ()):
         raise ConfigError(f"A minion may not set options. Remove {key} from on_demand_ext_pillar.")
     # A later source may pass on what the minion sent, so ours runs once more. The list is a copy.
@@ -36,12 +49,14 @@ def reserve(key: str, pillar: MutableMapping[str, object]) -> None:
         sources.append(next({key: source[key]} for source in sources if key in source))
 
 
-def _remove(key: str, data: object) -> None:
+def _remove(key: str, data: object) -> bool:
     """Remove a key, and those that could be read as it: in bytes, or with a path after it."""
-    if isinstance(data, MutableMapping):
-        for name in list(data):
-            if name == key.encode() or str(name).partition(":")[0] == key:
-                del data[name]
+    if not isinstance(data, MutableMapping):
+        return False
+    found = [name for name in data if name == key.encode() or str(name).partition(":")[0] == key]
+    for name in found:
+        del data[name]
+    return bool(found)
 
 
 def _caller() -> "salt.pillar.Pillar | None":

@@ -53,6 +53,8 @@ def ext_pillar(
         from saltext_ec2xacct.targeting import minion_data
 
         data = minion_data.of(__opts__, minion_id, minion_data.Options.read(extra, options))
+    except _compiler.TooLate as error:
+        raise CommandExecutionError(str(error)) from error
     except Exception as error:
         log.error("Minion %s gets no ec2xacct pillar. %s", minion_id, failures.describe(error))
         # Salt sends this to the minion, and the reason can name other accounts and their roles.

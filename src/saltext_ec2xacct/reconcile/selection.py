@@ -59,6 +59,8 @@ def of_profile(
     chosen = [host_configs.of_profile(config, profile, name, overrides, main) for name in names]
     if not all(host.provider for host in chosen):
         raise ConfigError(f"Profile '{profile}' is not of an ec2 provider.")
+    for host in chosen:
+        host.check_account()
     return _in_order(chosen)
 
 

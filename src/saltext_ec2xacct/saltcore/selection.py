@@ -79,7 +79,9 @@ def get_running_by_names(
     subjects: Sequence[str | HostConfig] = [str(name) for name in as_names(names)]
     if profile:
         wanted = (host_configs.of_profile(command.config, profile, name, {}) for name in subjects)
-        subjects = [host for host in wanted if host.provider]
+        subjects = ours = [host for host in wanted if host.provider]
+        for host in ours:
+            host.check_account()
     return _confirm(command, Action("destroy", subjects, foreign=names_in(theirs)), theirs)
 
 

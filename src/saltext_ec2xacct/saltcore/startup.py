@@ -24,3 +24,4 @@ def watch(core: ModuleType) -> None:
             importlib.import_module("saltext_ec2xacct.saltcore.terminal").attend(opts)
 
     core.Cloud.__init__ = initialise
+    importlib.import_module("saltext_ec2xacct.saltcore.map_reads").watch(core)

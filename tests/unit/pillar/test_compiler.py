@@ -25,7 +25,7 @@ def web1(fleet):
     """A host in dev, and the manual's top file."""
     top = next(block for block in blocks("targeting.md", "yaml") if block.startswith("base:"))
     fleet.salt.write("../pillar/top.sls", top)
-    for name in ("prod", "prod_db"):
+    for name in ("prod", "prod_db", "prod_workers"):
         fleet.salt.write(f"../pillar/{name}.sls", {name: "secret"})
     return {
         "account_id": DEV,
@@ -52,7 +52,6 @@ def test_the_manuals_top_file_goes_by_account_and_tag(fleet, web1):
     "options",
     [
         {},
-        {"ext_pillar_first": False},
         {"pillar_source_merging_strategy": "overwrite", "minion_data_cache": False},
         {"pillar_source_merging_strategy": "aggregate"},
     ],
@@ -62,13 +61,24 @@ def test_an_override_loses_our_key_and_keeps_the_rest(fleet, web1, options):
     assert compile_pillar(fleet, "web1", forged(), **options) == {"ec2xacct": web1, "own": "kept"}
 
 
-@pytest.mark.parametrize("first", [True, False])
-def test_a_stranger_keeps_nothing_under_our_key(fleet, web1, first):
-    from_salt_ssh = {"pillar": forged()} if first else {}
+def test_a_stranger_keeps_nothing_under_our_key(fleet, web1):
+    assert compile_pillar(fleet, "other", forged(), pillar=forged()) == {"own": "kept"}
 
-    pillar = compile_pillar(fleet, "other", forged(), ext_pillar_first=first, **from_salt_ssh)
 
-    assert pillar == {"own": "kept"}
+def test_the_manuals_top_file_matches_a_tag_with_colons(fleet, web1):
+    deployed(fleet, "prod", "w1")
+    (instance,) = [one for one in fleet.aws.instances() if one.name == "w1"]
+    store = fleet.aws._job(PROD, "us-east-1").store
+    store.create_tags([instance.id], {"aws:autoscaling:groupName": "workers"})
+
+    assert compile_pillar(fleet, "w1").keys() == {"ec2xacct", "prod", "prod_workers"}
+
+
+def test_without_ext_pillar_first_a_claim_wins_no_secret_and_the_error_says_why(fleet, web1):
+    pillar = compile_pillar(fleet, "web1", forged(), ext_pillar_first=False, pillar=forged())
+
+    assert pillar.keys() == {"own", "_errors"}
+    assert "Set ext_pillar_first: True" in pillar["_errors"][0]
 
 
 def test_a_failure_removes_the_override_and_tells_only_the_master_why(fleet, web1, caplog):
