@@ -35,9 +35,7 @@ def is_slip(key: str, guess: str) -> bool:
     if re.fullmatch(rf".+_{re.escape(guess)}|{re.escape(guess)}[_0-9].*", key):
         return False
     one_letter = len(written) == len(real) and sum(map(str.__ne__, written, real)) == 1
-    return (
-        one_letter or sorted(written) == sorted(real) or bool(nearest(key, [guess], 0.9))
-    )
+    return one_letter or sorted(written) == sorted(real) or bool(nearest(key, [guess], 0.9))
 
 
 def unknown_keys(

@@ -84,9 +84,12 @@ class HostConfig:
     def layered(self) -> dict[str, Any]:
         """Layer its settings. Unlike Salt, never borrow from a provider whose alias is ``ec2``."""
         opts = self.config.opts
+        main = {key: opts[key] for key in keys.HOST_OR_MAIN if key in opts}
+        if self.config.sources.main.content.get("deploy") is False:
+            main["deploy"] = False  # Salt's client, which runners and states use, turns it on.
         result: dict[str, Any] = {}
         for layer in (
-            {key: opts[key] for key in keys.HOST_OR_MAIN if key in opts},
+            main,
             self.provider.settings if self.provider else {},
             opts.get("profiles", {}).get(self.vm.get("profile"), {}),
             self.vm,

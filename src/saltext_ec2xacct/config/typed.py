@@ -12,8 +12,6 @@ from saltext_ec2xacct.errors import ConfigError
 #: The default of a runner's argument. None would hide ``name=null``, which must not mean "all".
 #: It is text because Salt puts the defaults of a reactor's call into the job's event.
 ABSENT = "(not given)"
-#: The arguments that choose instances by text.
-_CHOOSING = ("name", "names", "instance", "instances", "tag")
 
 
 class _NumbersAsText(yaml.SafeLoader):
@@ -25,22 +23,33 @@ for _kind in ("int", "float", "timestamp"):
 
 
 def read(opts: Mapping[str, Any], function: str, given: Mapping[str, object]) -> dict[str, object]:
-    """Give arguments with their numbers as typed, and None for those that are absent.
+    """Give the arguments of one of our runners, with None for those that are absent."""
+    refuse_empty(function, given)
+    found = with_text(opts, function, given)
+    refuse_numbers(function, {key: found.get(key) for key in ("name", "names", "tag")})
+    return {key: None if value == ABSENT else value for key, value in found.items()}
 
-    ``given`` is in the order of the function's parameters.
-    """
+
+def with_text(
+    opts: Mapping[str, Any], function: str, given: Mapping[str, object]
+) -> dict[str, object]:
+    """Put back the text of numbers. ``given`` is in the order of the function's parameters."""
     found = dict(given)
     for key, word in _words(opts, function, list(given)).items():
         if values.holds_number(given.get(key)) and salt.utils.args.yamlify_arg(word) == given[key]:
             nested = isinstance(given[key], list | Mapping)
             found[key] = yaml.load(word, _NumbersAsText) if nested else word
-    for key in _CHOOSING:
-        if values.holds_number(found.get(key)):
+    return found
+
+
+def refuse_numbers(function: str, given: Mapping[str, object]) -> None:
+    """Refuse numbers in arguments that choose instances by text."""
+    for key, value in given.items():
+        if values.holds_number(value):
             raise ConfigError(
                 f"{function}: YAML read {key} as a number, and may have changed it, as it makes 7 "
                 "of 007. Put it in quotes, and on a command line in two pairs: '\"007\"'."
             )
-    return {key: None if value == ABSENT else value for key, value in found.items()}
 
 
 def refuse_empty(function: str, given: Mapping[str, object]) -> None:

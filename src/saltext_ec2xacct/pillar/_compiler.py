@@ -26,7 +26,7 @@ def reserve(key: str, pillar: MutableMapping[str, object]) -> None:
         raise Failure(
             f"On this Salt, a minion's own pillar could replace {key}. Upgrade saltext-ec2xacct."
         )
-    # Salt has matched the top file already, so what salt-ssh's host claimed may have won it secrets.
+    # If Salt has matched the top file already, a salt-ssh host's claim may have won it secrets.
     late = not compiler.opts.get("ext_pillar_first")
     if late and _remove(key, compiler.opts.get("pillar")):
         pillar.clear()

@@ -61,7 +61,6 @@ def run(
 def _report(opts: Mapping[str, Any], name: str, given: Mapping[str, object]) -> dict[str, Any]:
     from saltext_ec2xacct.config.cloud_files import CloudFiles
 
-    typed.refuse_empty(f"ec2xacct.{name}", given)
     arguments = typed.read(opts, f"ec2xacct.{name}", given)
     cloud = CloudFiles.beside(opts)
     if name != "preflight":  # It reports the same among its checks.

@@ -2,31 +2,17 @@
 
 It stands in for Salt's own, which Salt 3008 lacks. A function that changes something takes
 ``test=True``, and then only reports what it would do. A job fails when one of its hosts does.
-It ignores ``deploy: False`` in the main cloud file, so set that in the provider or profile.
 """
 
-import contextlib
-from collections.abc import Iterator
+import functools
 from typing import Any
 
-import salt.utils.args
-
+from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.saltcore import stand_ins
-
-__context__: dict[str, object]
 
 _Options = dict[str, object] | None
 
-
-@contextlib.contextmanager
-def _client(opts: _Options = None, kwargs: _Options = None) -> Iterator[Any]:
-    with stand_ins.runner_job(globals(), (kwargs or {}).get("test"), opts) as client:
-        yield client
-
-
-def _own(kwargs: dict[str, object]) -> dict[str, object]:
-    """Drop ``test``, and what the publisher adds."""
-    return {k: v for k, v in salt.utils.args.clean_kwargs(**kwargs).items() if k != "test"}
+_run = functools.partial(stand_ins.run_runner_function, globals())
 
 
 def list_sizes(provider: str = "all") -> object:
@@ -43,8 +29,7 @@ def list_sizes(provider: str = "all") -> object:
 
     Gives the listing by provider and driver. Needs what the driver's ``avail_sizes`` does.
     """
-    with _client() as client:
-        return client.list_sizes(provider)
+    return _run("list_sizes", lambda client, _: client.list_sizes(provider))
 
 
 def list_images(provider: str = "all") -> object:
@@ -61,8 +46,7 @@ def list_images(provider: str = "all") -> object:
 
     Gives the listing by provider and driver. Needs what the driver's ``avail_images`` does.
     """
-    with _client() as client:
-        return client.list_images(provider)
+    return _run("list_images", lambda client, _: client.list_images(provider))
 
 
 def list_locations(provider: str = "all") -> object:
@@ -79,8 +63,7 @@ def list_locations(provider: str = "all") -> object:
 
     Gives the listing by provider and driver. Needs what the driver's ``avail_locations`` does.
     """
-    with _client() as client:
-        return client.list_locations(provider)
+    return _run("list_locations", lambda client, _: client.list_locations(provider))
 
 
 def query(query_type: str = "list_nodes") -> object:
@@ -97,8 +80,7 @@ def query(query_type: str = "list_nodes") -> object:
 
     Gives the instances by provider, driver and name. Needs what the driver's ``list_nodes`` does.
     """
-    with _client() as client:
-        return client.query(query_type)
+    return _run("query", lambda client, _: client.query(query_type))
 
 
 def full_query(query_type: str = "list_nodes_full") -> object:
@@ -116,8 +98,7 @@ def full_query(query_type: str = "list_nodes_full") -> object:
     Gives the instances by provider, driver and name. Needs what the driver's ``list_nodes_full``
     does.
     """
-    with _client() as client:
-        return client.full_query(query_type)
+    return _run("full_query", lambda client, _: client.full_query(query_type))
 
 
 def select_query(query_type: str = "list_nodes_select") -> object:
@@ -135,8 +116,7 @@ def select_query(query_type: str = "list_nodes_select") -> object:
     Gives the instances by provider, driver and name. Needs what the driver's ``list_nodes_select``
     does.
     """
-    with _client() as client:
-        return client.select_query(query_type)
+    return _run("select_query", lambda client, _: client.select_query(query_type))
 
 
 def profile(
@@ -167,14 +147,16 @@ def profile(
 
     Gives each host's result by name. Needs what the driver's ``create`` does.
     """
-    rest = _own(kwargs)
-    given_profile, given_names = rest.pop("profile", None), rest.pop("names", None)
-    prof, instances = prof or given_profile, instances or given_names
-    if not prof or not instances:
-        __context__["retcode"] = 1
-        return {"Error": "Give a profile and names: salt-run cloud.profile PROFILE NAME,NAME"}
-    with _client(opts, kwargs) as client:
-        return client.profile(prof, instances, **rest)
+    given = {"prof": prof, "instances": instances}
+    return _run("profile", _profile, opts, given, kwargs)
+
+
+def _profile(client: Any, given: dict[str, object]) -> object:
+    prof, instances = given.pop("prof"), given.pop("instances")
+    other_prof, other_instances = given.pop("profile", None), given.pop("names", None)
+    if not (prof or other_prof) or not (instances or other_instances):
+        raise ConfigError("Give a profile and names: salt-run cloud.profile PROFILE NAME,NAME")
+    return client.profile(prof or other_prof, instances or other_instances, **given)
 
 
 def map_run(path: str | None = None, opts: _Options = None, **kwargs: object) -> object:
@@ -200,11 +182,10 @@ def map_run(path: str | None = None, opts: _Options = None, **kwargs: object) ->
 
     Gives each host's result by name. Needs what the driver's ``create`` does.
     """
-    with _client(opts, kwargs) as client:
-        return client.map_run(path, **_own(kwargs))
+    return _run("map_run", lambda client, rest: client.map_run(path, **rest), opts, {}, kwargs)
 
 
-def destroy(instances: object, opts: _Options = None, test: object = None) -> object:
+def destroy(instances: object, opts: _Options = None, test: object = False) -> object:
     """Destroy instances by name.
 
     CLI Example:
@@ -224,8 +205,10 @@ def destroy(instances: object, opts: _Options = None, test: object = None) -> ob
 
     Gives each host's result by provider, driver and name. Needs what the driver's ``destroy`` does.
     """
-    with _client(opts, {"test": test}) as client:
-        return client.destroy(instances)
+    given = {"instances": instances}
+    return _run(
+        "destroy", lambda client, own: client.destroy(own["instances"]), opts, given, {"test": test}
+    )
 
 
 def action(
@@ -264,8 +247,13 @@ def action(
     Gives its result by provider and driver, and for an action by name. Needs what the driver's
     action or function does.
     """
-    with _client(opts, kwargs) as client:
-        return client.action(func, cloudmap, instances, provider, instance, _own(kwargs))
+    given = {"func": func, "cloudmap": cloudmap, "instances": instances}
+    given |= {"provider": provider, "instance": instance}
+
+    def call(client: Any, own: dict[str, object]) -> object:
+        return client.action(*[own.pop(key) for key in given], own)
+
+    return _run("action", call, opts, given, kwargs)
 
 
 def create(provider: str, instances: object, opts: _Options = None, **kwargs: object) -> object:
@@ -291,5 +279,8 @@ def create(provider: str, instances: object, opts: _Options = None, **kwargs: ob
 
     Gives each host's result by name. Needs what the driver's ``create`` does.
     """
-    with _client(opts, kwargs) as client:
-        return stand_ins.create(client, provider, instances, _own(kwargs))
+
+    def call(client: Any, own: dict[str, object]) -> object:
+        return stand_ins.create(client, own.pop("provider"), own.pop("instances"), own)
+
+    return _run("create", call, opts, {"provider": provider, "instances": instances}, kwargs)

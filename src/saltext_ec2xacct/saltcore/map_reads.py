@@ -6,7 +6,6 @@ This is installed with no driver loaded, since the runners read maps without one
 import contextvars
 import functools
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 from salt.exceptions import SaltCloudSystemExit
@@ -18,7 +17,7 @@ from saltext_ec2xacct.saltcore import jobs
 _inspector: contextvars.ContextVar[Callable[[object], object]] = contextvars.ContextVar("inspector")
 
 
-def watch(core: ModuleType) -> None:
+def watch(core: Any) -> None:
     """Wrap ``Map.read``, and the function with which it renders a file."""
     core_read, core_render = core.Map.read, core.compile_template
 

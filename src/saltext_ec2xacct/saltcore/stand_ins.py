@@ -13,6 +13,10 @@ from types import FunctionType
 from types import ModuleType
 from typing import Any
 
+from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.errors import as_salt_error
+from saltext_ec2xacct.runtime import interrupts
+from saltext_ec2xacct.saltcore import cloud_arguments
 from saltext_ec2xacct.saltcore import jobs
 from saltext_ec2xacct.saltcore.jobs import Job
 
@@ -97,19 +101,36 @@ def job(dunders: Namespace, test: object = None, opts: object = None) -> Iterato
         dunders["__context__"]["retcode"] = 1
 
 
-@contextlib.contextmanager
-def runner_job(dunders: Namespace, test: object = None, opts: object = None) -> Iterator[object]:
-    """Give a runner its client, in a job whose failure is also the exit status of salt-run."""
+def run_runner_function(
+    dunders: Namespace,
+    name: str,
+    call: Callable[[Any, dict[str, object]], object],
+    opts: object = None,
+    given: Mapping[str, object] | None = None,
+    kwargs: Mapping[str, object] | None = None,
+) -> object:
+    """Run ``call(client, arguments)`` as a job, whose failure is the exit status of salt-run."""
     import salt.cloud
 
     path = os.path.join(os.path.dirname(dunders["__opts__"]["conf_file"]), "cloud")
-    client = salt.cloud.CloudClient(path)
-    client.opts.update(opts if isinstance(opts, dict) else {})
     dunders["__context__"]["retcode"] = 0  # A reactor keeps one context for all its jobs.
-    with job(dunders, test, opts) as own:
-        yield client
+    with job(dunders, (kwargs or {}).get("test"), opts) as own:
+        try:
+            with interrupts.caught():
+                arguments = cloud_arguments.read(
+                    dunders["__opts__"], name, given or {}, kwargs or {}
+                )
+                client = salt.cloud.CloudClient(path)
+                client.opts.update(opts if isinstance(opts, dict) else {})
+                result = call(client, arguments)
+        except ConfigError as error:
+            own.failed, result = True, {"Error": str(error)}
+        except interrupts.Interrupted:
+            so_far = {row.name: {"status": row.status, "id": row.instance_id} for row in own.rows}
+            own.failed, result = True, {**so_far, "Error": "Interrupted."}
     if own.failed and str(dunders["__opts__"].get("fun")).startswith("cloud."):
         atexit.register(_exit_1)  # salt-run goes by a key in the result, whose keys are hosts.
+    return result
 
 
 def _exit_1() -> None:
@@ -138,10 +159,13 @@ def run_module_function(
     core: ModuleType, dunders: Namespace, name: str, /, *args: object, **kwargs: object
 ) -> object:
     """Run a function of Salt's ``cloud`` module as a job."""
-    module, test = borrowed(core, dunders), kwargs.pop("test", None)
+    module, asked = borrowed(core, dunders), dict(kwargs)
+    test = kwargs.pop("test", None)
+    given = inspect.signature(module[name]).bind(*args, **kwargs).arguments
+    with as_salt_error():  # Salt's own idiom for no rehearsal is test=None.
+        cloud_arguments.check(name, given, asked | {"test": False if test is None else test})
     with job(dunders, test, kwargs.get("opts")) as own:
         if name == "create":
-            given = inspect.signature(module[name]).bind(*args, **kwargs).arguments
             client = module["_get_client"]()
             client.opts.update(given.get("opts") or {})
             result = create(client, given["provider"], given["names"], given.get("kwargs", {}))

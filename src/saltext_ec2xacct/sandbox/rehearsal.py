@@ -76,7 +76,7 @@ def copy(source: pathlib.Path, scratch: SaltSandbox) -> CloudFiles:
     main |= salt.config.include_config(main.get("include", []), path, verbose=False)
     main["deploy_scripts_search_path"] = opts["deploy_scripts_search_path"]
     scratch.configure("cloud", **_portable(main))
-    # CloudClient ignores the main file's deploy.
+    # A provider's own deploy beats the main file's.
     scratch.providers({alias: entry | {"deploy": False} for alias, entry in providers.items()})
     profiles = _profiles(cloud)
     # A deploy without a login reaches only the sandbox, whose hosts pretend to run the script.

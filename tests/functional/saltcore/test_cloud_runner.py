@@ -11,8 +11,6 @@ from tests.support.fleet import STAGE
 
 @pytest.fixture
 def runner(fleet):
-    for alias in list(fleet.providers):  # CloudClient ignores the main file's deploy.
-        fleet.provider(alias, deploy=False)
     return salt.loader.runner(salt.config.master_config(str(fleet.salt.config_dir / "master")))
 
 

@@ -13,7 +13,9 @@ from tests.support.fleet import DEV
 
 
 def host(fleet, **settings):
-    return host_configs.of_profile(CloudFiles(fleet.salt.config_dir).config, "dev-web", "a", settings)
+    return host_configs.of_profile(
+        CloudFiles(fleet.salt.config_dir).config, "dev-web", "a", settings
+    )
 
 
 def test_a_faulty_map_is_refused_by_its_entry(fleet):
@@ -62,7 +64,10 @@ def test_salt_cloud_stops_at_a_slip(fleet):
     fleet.aws.add_instance(DEV, "a")
     stray = fleet.map("dev-web:\n- b:\n  grains: {role: db}")
 
-    assert "Error: In the map, under 'dev-web', grains" in fleet.cloud("-y", "-m", stray, exits=1).output
+    assert (
+        "Error: In the map, under 'dev-web', grains"
+        in fleet.cloud("-y", "-m", stray, exits=1).output
+    )
     for words in (
         ["-p", "prod-app", "b"],
         ["-d", "-p", "prod-app", "a"],
