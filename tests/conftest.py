@@ -1,3 +1,4 @@
+import gc
 import logging
 import pathlib
 import signal
@@ -9,11 +10,14 @@ import pytest
 from saltext_ec2xacct.identity import transport
 from saltext_ec2xacct.sandbox import guard
 from saltext_ec2xacct.sandbox.salt import Result
+from tests.support import sampling
+from tests.support import shortcuts
 from tests.support.fleet import Fleet
 from tests.support.fork_server import ForkServer
 from tests.support.sshd import running
 
 guard.install()
+shortcuts.install()
 
 # A background job ignores SIGINT and nohup SIGHUP. Commands would inherit that, but not a handler.
 for number in (signal.SIGINT, signal.SIGHUP):
@@ -30,16 +34,32 @@ NEVER_FORKED = ("tests/functional/override/", "tests/functional/sandbox/", "test
 
 def pytest_addoption(parser):
     parser.addoption("--no-fork", action="store_true", help="start a new Python for every command")
+    parser.addoption("--sandboxes", type=int, help="run at most so many tests that need a sandbox")
 
 
-def pytest_collection_modifyitems(items):
-    """Put the longest tests first, so that no worker is left running one at the end."""
-    items.sort(
+@pytest.hookimpl(trylast=True)  # After -k and -m, so that a case that is asked for is run.
+def pytest_collection_modifyitems(config, items):
+    """Take the samples, and put the longest tests first, so that no worker ends long after."""
+    kept = sampling.as_marked(items)
+    if count := config.getoption("sandboxes"):
+        kept = sampling.with_few_sandboxes(kept, count)
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = sorted(
+        kept,
         key=lambda item: (
             not item.nodeid.startswith("tests/integration/"),
             not item.get_closest_marker("slow"),
         )
     )
+
+
+def pytest_collection_finish():
+    # What is imported by now stays to the end, so the collector need not go through it again.
+    gc.freeze()
+
+
+def pytest_sessionfinish():
+    gc.freeze()
 
 
 def pytest_unconfigure():
@@ -60,7 +80,7 @@ def salt_sandbox(salt_sandbox, fork_server, request):
 
     def run(program, *args, env=None):
         command = salt_sandbox.command(program, *args)
-        outcome = None if env else fork_server.run(command, salt_sandbox.environment())
+        outcome = fork_server.run(command, salt_sandbox.environment() | dict(env or {}))
         return Result(*outcome) if outcome else run_in_new_python(program, *args, env=env)
 
     if not (request.config.getoption("no_fork") or request.node.nodeid.startswith(NEVER_FORKED)):

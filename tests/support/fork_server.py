@@ -4,6 +4,7 @@ Imports and AWS's service models are most of what a command costs. Each fork sti
 script in a process of its own, with its own loader, signals and exit status.
 """
 
+import atexit
 import contextlib
 import functools
 import gc
@@ -21,14 +22,21 @@ import threading
 
 _PROGRAMS = ("salt-call", "salt-cloud", "salt-run")
 #: Read when they are needed. Any other variable might be read as Python starts, or by an import.
-_LATE_VARIABLES = ("AWS_", "PATH", "PYTEST_", "SALT_")
+_LATE_VARIABLES = ("AWS_", "BOTO_", "EC2_", "MOTO_", "NO_PROXY", "no_proxy", "PATH", "PYTEST_", "SALT_")
 _MODULES = (
     *("salt.cli.call", "salt.cli.run", "salt.cloud.cli", "salt.runner", "salt.scripts"),
     *("salt.state", "salt.transport.tcp", "salt.transport.zeromq", "salt.utils.aws"),
-    "Cryptodome.PublicKey.RSA",
+    # What the modules that Salt's loader runs for every command import in their turn.
+    *("salt.cloud.libcloudfuncs", "salt.grains.extra", "salt.modules.network", "salt.netapi"),
+    *("salt.modules.saltutil", "salt.utils.dns", "salt.utils.napalm", "salt.utils.vault"),
+    *("salt.utils.vmware", "Cryptodome.Cipher.PKCS1_v1_5", "Cryptodome.PublicKey.RSA"),
+    *("pytest", "saltfactories", "xmlrpc.client"),
 )
-#: Not saltcore/, which must be imported in the command that it hooks.
-_OUR_PACKAGES = ("ec2", "fleet", "identity")
+#: Not saltcore/, which must be imported in the command that it hooks, nor what imports it.
+_OUR_PACKAGES = (
+    *("config", "deploy", "ec2", "fleet", "functions", "hosts", "identity", "lifecycle"),
+    *("master", "reconcile", "runtime", "upkeep"),
+)
 _TIMEOUT = 300
 
 
@@ -37,17 +45,14 @@ def _early(environment):
 
 
 class ForkServer(contextlib.AbstractContextManager):
-    """Serves one command at a time. It starts on first use, and anew if the variables change."""
+    """Serves one command at a time. It starts on first use."""
 
     def __init__(self):
-        self._process = self._environment = None
+        self._process, self._environment = None, _early(os.environ)
         self._busy = threading.Lock()
         self._owner = os.getpid()
 
     def __exit__(self, *_):
-        self._stop()
-
-    def _stop(self):
         if self._process:
             with self._process:
                 self._process.kill()
@@ -56,18 +61,16 @@ class ForkServer(contextlib.AbstractContextManager):
         """Give the exit status, stdout and stderr, or None if the command needs a new Python."""
         if os.path.basename(command[0]) not in _PROGRAMS or os.getpid() != self._owner:
             return None
-        if not self._busy.acquire(blocking=False):
+        if _early(environment) != self._environment or not self._busy.acquire(blocking=False):
             return None
         try:
-            if _early(environment) != self._environment:
-                self._stop()
+            if not self._process:
                 self._start(environment)
             return self._fork(command, environment)
         finally:
             self._busy.release()
 
     def _start(self, environment):
-        self._environment = _early(environment)
         self._process = subprocess.Popen(
             [sys.executable, "-c", f"import runpy; runpy.run_path({__file__!r})['serve']()"],
             env=environment,
@@ -102,19 +105,34 @@ class ForkServer(contextlib.AbstractContextManager):
 def serve():
     """Answer each request on stdin with a pid, and then with that process's exit status."""
     del sys.path[0]  # The working directory, which a script does not have on its path.
+    statuses = []
+    atexit.register(_leave, statuses)  # The first to be registered is the last to run.
     _warm_up()
     for line in sys.stdin:
         if (pid := os.fork()) == 0:
-            return _become(*json.loads(line))
+            try:
+                return _become(*json.loads(line))
+            except SystemExit as ending:
+                statuses.append(ending.code or 0)
+                raise
         print(pid, flush=True)
         print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
     return None
+
+
+def _leave(statuses):
+    """End a fork without taking its modules apart, which would copy every page that it shares."""
+    if statuses and isinstance(statuses[0], int):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(statuses[0])
 
 
 def _warm_up():
     import botocore.loaders
     import botocore.session
 
+    runpy.run_path(str(pathlib.Path(__file__).with_name("shortcuts.py")))["install"]()
     for name in _OUR_PACKAGES:
         package = importlib.import_module(f"saltext_ec2xacct.{name}")
         for module in pkgutil.iter_modules(package.__path__):

@@ -1,6 +1,6 @@
 """Fails each AWS call of a command in turn, among things that the command must leave alone.
 
-The seed chooses how long each fault lasts. SWEEP_SEED picks another, and ``all`` tries each length.
+The seed gives each call one kind of fault, of one length. SWEEP_SEED=all tries every pair.
 """
 
 import collections
@@ -16,8 +16,10 @@ from tests.support.fleet import PROD
 from tests.support.safety import accept
 from tests.support.safety import make_full
 from tests.support.safety import resources
+from tests.support.sampling import SEED
+from tests.support.sampling import WHOLE
+from tests.support.sampling import some
 
-SEED = os.environ.get("SWEEP_SEED", "1")
 HOWS = ["refuse", "500", "drop"]
 #: One attempt; one call with all its retries; every later such call; every later call of any kind.
 LENGTHS = ["attempt", "call", "action", "outage"]
@@ -161,8 +163,17 @@ class Sweep:
 
 
 def cases(calls, how):
+    """Give the calls that are dealt to this kind of fault, each with the length of its fault."""
     chance = random.Random(f"{SEED} {how}")
-    for call in calls:
-        for length in LENGTHS if SEED == "all" else [chance.choice(LENGTHS)]:
+    turn = random.Random(SEED).sample(HOWS, len(HOWS)).index(how)
+    for call in calls if WHOLE else calls[turn :: len(HOWS)]:
+        for length in LENGTHS if WHOLE else [chance.choice(LENGTHS)]:
             print(f"Failing {call} with {how} for the length of one {length}.")
             yield call, length
+
+
+def changes_and_some_reads(calls, number):
+    """Give the calls at which to send this signal: each that changes something, and two others."""
+    reads = [call for call in calls if call[0].startswith(("AssumeRole", "Describe", "Get"))]
+    taken = some(reads, 2, int(number))
+    return [call for call in calls if call not in reads or call in taken]

@@ -6,6 +6,8 @@ import threading
 from typing import Any
 from typing import NamedTuple
 
+from saltext_ec2xacct.sandbox.server import stop_serving
+
 
 class Event(NamedTuple):
     tag: str
@@ -49,5 +51,4 @@ class EventBus(socketserver.ThreadingUnixStreamServer):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def stop(self) -> None:
-        self.shutdown()
-        self.server_close()
+        stop_serving(self)

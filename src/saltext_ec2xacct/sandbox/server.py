@@ -58,6 +58,14 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         """Log nothing, since the trail has every call."""
 
 
+def stop_serving(server: socketserver.TCPServer) -> None:
+    """Stop and close a server without waiting for its next poll: on Linux, this wakes it."""
+    with contextlib.suppress(OSError):
+        server.socket.shutdown(socket.SHUT_RDWR)
+    server.shutdown()
+    server.server_close()
+
+
 class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 1024
@@ -84,8 +92,7 @@ class Server(socketserver.ThreadingTCPServer):
         return f"http://127.0.0.1:{self.server_address[1]}"
 
     def stop(self) -> None:
-        self.shutdown()
-        self.server_close()
+        stop_serving(self)
         for connection in list(self.connections):
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)

@@ -54,6 +54,7 @@ def renamed(fleet, folder, method):
     return {"PYTHONPATH": os.pathsep.join([fleet.salt.environment()["PYTHONPATH"], str(folder)])}
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("method", [path.partition(".")[2] for path in compatibility.EXPECTED])
 def test_every_change_is_refused(fleet, tmp_path, method):
     del fleet.providers["stage"], fleet.profiles["stage-web"]

@@ -13,8 +13,9 @@ from tests.support.safety import skip_pauses
 from tests.support.sweep import HOWS
 from tests.support.sweep import Sweep
 from tests.support.sweep import cases
+from tests.support.sweep import changes_and_some_reads
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sampled]
 
 WHOLE = ["eipalloc", "eni", "i", "vol", "vol", "vol"]
 
@@ -80,7 +81,7 @@ def finish(sweep, name):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_destroy_is_interrupted_at_each_call_in_turn_and_run_again(sweep, number):
-    for call in sweep.calls_of(sweep.destroy, sweep.new_host()):
+    for call in changes_and_some_reads(sweep.calls_of(sweep.destroy, sweep.new_host()), number):
         name = sweep.new_host()
 
         sweep.signalled(sweep.destroy, name, call, number)
@@ -92,9 +93,8 @@ def test_a_create_is_killed_at_each_call_in_turn_and_run_again(sweep):
     sweep.create(sweep.new_name())
     calls = sweep.calls_of(sweep.create, sweep.new_name())
 
-    for action, account, skip in calls:
-        if action.startswith("Describe") and action != "DescribeInstances":
-            continue
+    telling = [c for c in calls if c[0] == "DescribeInstances" or not c[0].startswith("Describe")]
+    for action, account, skip in changes_and_some_reads(telling, signal.SIGKILL):
         sweep.empty_account()
         name = sweep.new_name()
         sweep.signalled(sweep.create, name, (action, account, skip), signal.SIGKILL)

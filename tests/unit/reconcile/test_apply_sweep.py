@@ -1,7 +1,6 @@
 """Fails each AWS call of an apply that changes all that it can, in turn."""
 
 import logging
-import random
 import signal
 
 import pytest
@@ -13,12 +12,12 @@ from tests.support.applying import only
 from tests.support.fleet import PROD
 from tests.support.safety import kinds
 from tests.support.safety import skip_pauses
+from tests.support.sampling import some
 from tests.support.sweep import HOWS
-from tests.support.sweep import SEED
 from tests.support.sweep import Sweep
 from tests.support.sweep import cases
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sampled]
 
 WHOLE = ["eipalloc", "eni", "i", "vol", "vol", "vol", "vol"]
 
@@ -93,14 +92,11 @@ def dealt(calls):
 
     The seed chooses which. With ``all``, every call gets every kind.
     """
-    chance = random.Random(SEED)
-    hows = chance.sample(HOWS, len(HOWS))
-    for action in () if SEED == "all" else sorted({call[0] for call in calls}):
-        repeated = [call for call in calls if call[0] == action and action.startswith("Describe")]
-        passed_over = chance.sample(repeated, max(0, len(repeated) - 2))
-        calls = [call for call in calls if call not in passed_over]
-    for turn, how in enumerate(hows):
-        for call, length in cases(calls if SEED == "all" else calls[turn :: len(hows)], how):
+    for action in sorted({call[0] for call in calls if call[0].startswith("Describe")}):
+        taken = some([call for call in calls if call[0] == action], 2, action)
+        calls = [call for call in calls if call[0] != action or call in taken]
+    for how in HOWS:
+        for call, length in cases(calls, how):
             yield call, how, length
 
 

@@ -18,11 +18,13 @@ from tests.support.safety import accept
 from tests.support.safety import keys
 from tests.support.safety import records
 from tests.support.safety import rewrite_record
+from tests.support.sampling import SEED
+from tests.support.sampling import WHOLE
+from tests.support.sampling import some
 from tests.support.sshd import wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sampled]
 
-SEED = os.environ.get("SWEEP_SEED", "1")
 NAMES = ["web1", "web2", "web3", "web4"]
 WORKERS = 2
 
@@ -80,7 +82,7 @@ def fill(fleet, command):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_as_the_workers_start_stops_everything(fleet, command, number):
     chance = random.Random(f"{SEED} {number}")
-    for when in ("before", "after_in_parent", "after_in_child") * 2:
+    for when in ("before", "after_in_parent", "after_in_child") * (2 if WHOLE else 1):
         fill(fleet, command)
         delay, to_group = chance.choice([0, 0.001, 0.01, 0.1]), chance.random() < 0.5
         sent = multiprocessing.get_context("fork").Event()
@@ -104,8 +106,7 @@ def test_a_signal_as_the_workers_start_stops_everything(fleet, command, number):
 @pytest.mark.parametrize("command", [create, destroy])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_at_a_later_call_lets_no_waiting_host_start(fleet, command, number):
-    chance = random.Random(f"{SEED} {number}")
-    for skip in chance.sample(range(1, 7), 3):
+    for skip in some(range(1, 7), 1, f"{command.__name__} {number}"):
         fill(fleet, command)
         started = threading.Event()
         running = []

@@ -11,8 +11,9 @@ from tests.support.fleet import PROD
 from tests.support.sweep import HOWS
 from tests.support.sweep import Sweep
 from tests.support.sweep import cases
+from tests.support.sweep import changes_and_some_reads
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sampled]
 
 
 class PruneSweep(Sweep):
@@ -78,7 +79,7 @@ def test_each_call_of_a_prune_fails_in_turn(sweep, how):
 
 
 def test_a_prune_is_killed_at_each_call_in_turn_and_run_again(sweep):
-    for call in sweep.calls_of(sweep.prune, sweep.name):
+    for call in changes_and_some_reads(sweep.calls_of(sweep.prune, sweep.name), signal.SIGKILL):
         name = sweep.unpruned()
 
         sweep.signalled(sweep.prune, name, call, signal.SIGKILL)
