@@ -49,7 +49,7 @@ def pytest_collection_modifyitems(config, items):
         key=lambda item: (
             not item.nodeid.startswith("tests/integration/"),
             not item.get_closest_marker("slow"),
-        )
+        ),
     )
 
 

@@ -1,5 +1,6 @@
 """What keeps the suite quick. If it stopped working, every other test would still pass."""
 
+import os
 import types
 
 import pytest
@@ -15,7 +16,7 @@ def test_a_command_runs_in_a_fork_unless_python_would_start_otherwise(
 
     status, _, stderr = fork_server.run(command, usual)
 
-    assert (status, "--no-such-option" in stderr) == (2, True)
+    assert (status, "--no-such-option" in stderr) == (os.EX_USAGE, True)
     assert fork_server.run(command, usual | {"TZ": "Asia/Tokyo"}) is None
 
 

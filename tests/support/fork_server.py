@@ -22,7 +22,17 @@ import threading
 
 _PROGRAMS = ("salt-call", "salt-cloud", "salt-run")
 #: Read when they are needed. Any other variable might be read as Python starts, or by an import.
-_LATE_VARIABLES = ("AWS_", "BOTO_", "EC2_", "MOTO_", "NO_PROXY", "no_proxy", "PATH", "PYTEST_", "SALT_")
+_LATE_VARIABLES = (
+    "AWS_",
+    "BOTO_",
+    "EC2_",
+    "MOTO_",
+    "NO_PROXY",
+    "no_proxy",
+    "PATH",
+    "PYTEST_",
+    "SALT_",
+)
 _MODULES = (
     *("salt.cli.call", "salt.cli.run", "salt.cloud.cli", "salt.runner", "salt.scripts"),
     *("salt.state", "salt.transport.tcp", "salt.transport.zeromq", "salt.utils.aws"),
@@ -131,6 +141,7 @@ def _leave(statuses):
 def _warm_up():
     import botocore.loaders
     import botocore.session
+    import salt.utils.entrypoints
 
     runpy.run_path(str(pathlib.Path(__file__).with_name("shortcuts.py")))["install"]()
     for name in _OUR_PACKAGES:
@@ -146,9 +157,11 @@ def _warm_up():
     loader.list_available_services = staticmethod(loader().list_available_services)
     session = botocore.session.Session(session_vars={"profile": (None, None, None, None)})
     for service in ("ec2", "sts"):
-        session.create_client(
+        client = session.create_client(
             service, "us-east-1", aws_access_key_id="-", aws_secret_access_key="-"
         )
+        client.meta.service_model.shape_for_error_code("-")  # Which reads every shape.
+    salt.utils.entrypoints.iter_entry_points("salt.loader")
     # Or each fork's first collection would copy every page.
     gc.collect()
     gc.freeze()
