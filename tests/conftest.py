@@ -34,15 +34,15 @@ NEVER_FORKED = ("tests/functional/override/", "tests/functional/sandbox/", "test
 
 def pytest_addoption(parser):
     parser.addoption("--no-fork", action="store_true", help="start a new Python for every command")
-    parser.addoption("--sandboxes", type=int, help="run at most so many tests that need a sandbox")
+    parser.addoption("--costly", type=int, help="run only so many tests with a sandbox or a folder")
 
 
 @pytest.hookimpl(trylast=True)  # After -k and -m, so that a case that is asked for is run.
 def pytest_collection_modifyitems(config, items):
     """Take the samples, and put the longest tests first, so that no worker ends long after."""
     kept = sampling.as_marked(items)
-    if count := config.getoption("sandboxes"):
-        kept = sampling.with_few_sandboxes(kept, count)
+    if count := config.getoption("costly"):
+        kept = sampling.with_few_costly(kept, count)
     config.hook.pytest_deselected(items=list(set(items) - set(kept)))
     items[:] = sorted(
         kept,

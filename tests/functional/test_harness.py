@@ -36,6 +36,6 @@ def test_the_quick_loop_keeps_every_table_and_draws_on_every_file():
     tables = [Item(path="table", fixturenames=[]) for _ in range(5)]
     costly = [Item(path=path, fixturenames=["aws_sandbox"]) for path in "aaaaaabccc"]
 
-    kept = sampling.with_few_sandboxes(tables + costly, 5)
+    kept = sampling.with_few_costly(tables + costly, 5)
 
     assert [item.path for item in kept] == [*["table"] * 5, *"aabcc"]

@@ -23,15 +23,8 @@ import threading
 _PROGRAMS = ("salt-call", "salt-cloud", "salt-run")
 #: Read when they are needed. Any other variable might be read as Python starts, or by an import.
 _LATE_VARIABLES = (
-    "AWS_",
-    "BOTO_",
-    "EC2_",
-    "MOTO_",
-    "NO_PROXY",
-    "no_proxy",
-    "PATH",
-    "PYTEST_",
-    "SALT_",
+    *("AWS_", "BOTO_", "EC2_", "MOTO_", "PYTEST_", "SALT_"),
+    *("NO_PROXY", "no_proxy", "PATH"),
 )
 _MODULES = (
     *("salt.cli.call", "salt.cli.run", "salt.cloud.cli", "salt.runner", "salt.scripts"),

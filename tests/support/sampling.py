@@ -37,9 +37,9 @@ def as_marked(items):
     return kept
 
 
-def with_few_sandboxes(items, count):
-    """Keep the tests that need no sandbox, and so many of the rest, from each file in turn."""
-    costly = [item for item in items if "aws_sandbox" in item.fixturenames]
+def with_few_costly(items, count):
+    """Keep the tables, and so many tests with a sandbox or a folder, from each file in turn."""
+    costly = [item for item in items if {"aws_sandbox", "tmp_path"} & set(item.fixturenames)]
     random.Random(SEED).shuffle(costly)
     rounds = itertools.zip_longest(*_grouped(costly, lambda item: item.path).values())
     left_out = set([item for turn in rounds for item in turn if item][count:])

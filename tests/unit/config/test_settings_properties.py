@@ -17,7 +17,9 @@ from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.settings import table
+from tests.support.sampling import WHOLE
 
+EXAMPLES = 200 if WHOLE else 50
 WHERE = "Profile 'web'"
 USUAL = {"image": "ami-1", "size": "t3.micro", "subnetid": "subnet-1", "deploy": False}
 AWKWARD = [
@@ -129,6 +131,7 @@ PARTS = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", PARTS)
 def test_every_key_with_every_awkward_value(part):
     known, profile_with = places()[part]
@@ -138,11 +141,13 @@ def test_every_key_with_every_awkward_value(part):
     assert outcomes == {True, False}
 
 
+@pytest.mark.slow
+@pytest.mark.sampled
 @pytest.mark.parametrize("part", PARTS)
 def test_any_values_together(part):
     known, profile_with = places()[part]
 
-    @settings(max_examples=200)
+    @settings(max_examples=EXAMPLES)
     @given(st.dictionaries(st.sampled_from(known), anything, min_size=1, max_size=3))
     def holds(values):
         check(profile_with(values))
@@ -161,7 +166,8 @@ def test_quotes_and_dots_do_not_change_the_request(size, encrypted, quoted, dott
     assert params["BlockDeviceMappings"] == [{"DeviceName": "/dev/sdf", "Ebs": ebs}]
 
 
-@settings(max_examples=200)
+@pytest.mark.sampled
+@settings(max_examples=EXAMPLES)
 @given(st.dictionaries(st.sampled_from([*keys.PROVIDER, "location"]), anything, max_size=2))
 def test_any_provider_gives_an_identity_and_regions_or_a_message(held):
     role = {"role_arn": "arn:aws:iam::111111111111:role/salt"}
