@@ -9,6 +9,7 @@ import os
 import pathlib
 import shutil
 import subprocess
+import sys
 import tempfile
 
 import nox
@@ -16,13 +17,14 @@ import nox
 nox.options.default_venv_backend = "uv"
 nox.options.download_python = "never"
 nox.options.reuse_venv = "yes"
-nox.options.sessions = ["tests", "salt3006", "salt3008", "oldest_boto"]
+nox.options.sessions = ["usual"]
 
 # Without cached bytecode, each of some thousand processes would compile Salt anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 ROOT = pathlib.Path(__file__).parent
 CORES = os.cpu_count() or 1
+APT_FAILED = 100
 #: With floors, or uv can fall back to a release that declares no dependencies, such as 3007.14.
 SALTS = {"3006": "salt~=3006.29", "3007": "salt~=3007.16", "3008": "salt~=3008.4"}
 #: The last Salt with a stock EC2 driver to compare with.
@@ -31,36 +33,31 @@ STOCK = SALTS["3007"]
 LIFE_CYCLE = (
     "tests/functional/lifecycle/test_life_cycle.py::test_a_map_is_made_once_listed_and_removed"
 )
-#: What could break when Salt changes. The rest is about the driver and AWS.
+#: How the extension gets into Salt, and meets its core.
 FACING_CORE = [
-    "tests/integration",
     LIFE_CYCLE,
     "tests/functional/override/test_cli.py",
     "tests/functional/override/test_install.py",
     "tests/unit/pillar/test_compiler.py::test_a_later_source_cannot_pass_on_what_the_minion_sent",
-    "tests/unit/deploy/test_trust.py",
-    "tests/unit/master/test_key_stores.py",
-    "tests/functional/roster",
     "tests/functional/saltcore",
     "--ignore=tests/functional/saltcore/test_differential.py",
     "--ignore=tests/functional/saltcore/test_changed_core.py",
+]
+#: Salt 3006 has nearly the salt-cloud of 3007, so one master shows that it works.
+ON_3006 = [*FACING_CORE, "tests/integration/test_whole_story.py"]
+#: Salt 3008 has other key stores, no cloud runner and another Python.
+ON_3008 = [
+    *FACING_CORE,
+    "tests/functional/roster",
+    "tests/integration",
+    "--ignore=tests/integration/test_without_ssh.py",
 ]
 #: What could break when botocore changes.
 FACING_BOTOCORE = ["tests/unit/identity", "tests/unit/manual/test_contract.py"]
 #: What could break when a file is missing from the commit. The demo needs the package's data.
 FACING_THE_COMMIT = [f"{LIFE_CYCLE}[serial]", "tests/functional/sandbox/test_demo.py"]
-#: What the quick loop leaves out of tests/unit: the files that take most of its time.
-LENGTHY = [
-    "lifecycle/test_destroy.py",
-    "lifecycle/test_resume.py",
-    "config/test_settings_properties.py",
-    "deploy/test_host_script.py",
-    "deploy/test_scripted.py",
-    "identity/test_sources.py",
-    "enrolment",
-    "reconcile",
-    "upkeep",
-]
+#: How many of the tests with a sandbox or a folder the quick loop has time for.
+QUICK_SAMPLE = 200
 
 
 def runs(*command):
@@ -123,6 +120,18 @@ def provide_aws_cli(session):
         )
 
 
+def provide_cloud_init(session):
+    """Unpack cloud-init where there is apt. Without it, its parser's tests say what they lack."""
+    if shutil.which("apt-get"):
+        session.run_install(
+            "scripts/unpack-cloud-init", external=True, success_codes=[0, APT_FAILED]
+        )
+
+
+def names_tests(session):
+    return any(argument.startswith("tests") for argument in session.posargs)
+
+
 def on_loopback(session, *arguments):
     session.run("python", "scripts/loopback_only.py", "python", *arguments)
 
@@ -130,28 +139,55 @@ def on_loopback(session, *arguments):
 def pytest(session, tests, *options, workers=CORES + 1, runner=("-m", "pytest")):
     """Run pytest, by default on one worker more than cores, since tests wait on deadlines."""
     # At Python's default threshold, a fifth of the tests' time goes to collecting garbage.
-    tuning = "import gc; gc.set_threshold(50_000, 20, 20)\n"
+    # A process that is ending need collect none.
+    tuning = "import atexit, gc; gc.set_threshold(50_000, 20, 20); atexit.register(gc.freeze)\n"
     (site_packages(session) / "gc_threshold.pth").write_text(tuning)
-    if any(argument.startswith("tests") for argument in session.posargs):
+    if names_tests(session):
         tests = []
     spread = ("--numprocesses", str(workers), "--maxschedchunk=2")
     on_loopback(session, *runner, "-q", *spread, *options, *tests, *session.posargs)
 
 
+@nox.session(venv_backend="none")
+def usual(session):
+    """tests, and beside it salt3006, salt3008 and oldest_boto, whose output follows."""
+    # Side by side, since a session leaves the cores idle as it installs, waits and ends.
+    command, arguments = [sys.executable, "-m", "nox", "-s"], ["--", *session.posargs]
+    others = [*command, "salt3008", "salt3006", "oldest_boto", *arguments]
+    with tempfile.TemporaryFile("w+") as log:
+        with subprocess.Popen(others, stdout=log, stderr=log) as beside:
+            failed = subprocess.run([*command, "tests", *arguments]).returncode
+        log.seek(0)
+        print(log.read(), end="", flush=True)
+    if failed or beside.returncode:
+        session.error("A session above has failed.")
+
+
 @nox.session
 def quick(session):
-    """The tests in process, less the lengthy files and the slow tests."""
+    """The tables and a sample of the other tests in process, or all that a path or -k names."""
     uv_pip(session, "install", STOCK, "--editable", ".[tests]")
-    tests = ["tests/unit", *(f"--ignore=tests/unit/{path}" for path in LENGTHY)]
-    pytest(session, tests, "-m", "not slow", workers=CORES)
+    provide_cloud_init(session)
+    named = names_tests(session) or any(argument.startswith("-k") for argument in session.posargs)
+    sample = [] if named else [f"--costly={QUICK_SAMPLE}"]
+    pytest(session, ["tests/unit"], "-m", "not slow", *sample, workers=CORES)
 
 
 @nox.session
 def tests(session):
-    """Every test, on Salt 3007."""
+    """Every test, on Salt 3007. The sweeps try a sample of their cases."""
     install_wheel(session, STOCK)
     provide_aws_cli(session)
+    provide_cloud_init(session)
     pytest(session, ["tests"])
+
+
+@nox.session
+def sweeps(session):
+    """Every case of the tests that otherwise try a sample, on Salt 3007."""
+    install_wheel(session, STOCK)
+    session.env["SWEEP_SEED"] = "all"
+    pytest(session, ["tests"], "-m", "sampled")
 
 
 @nox.session
@@ -159,7 +195,7 @@ def salt3006(session):
     """The tests that face Salt's core, on Salt 3006 in salt-pip's layout; then the last commit."""
     install_wheel(session, SALTS["3006"])
     install_as_salt_pip(session, wheel())
-    pytest(session, FACING_CORE)
+    pytest(session, ON_3006, workers=CORES)
     if (ROOT / ".git").exists() and not session.posargs:
         install_as_salt_pip(session, f"git+{ROOT.as_uri()}")
         pytest(session, FACING_THE_COMMIT, workers=2)
@@ -173,7 +209,7 @@ def salt3006(session):
 def salt3008(session):
     """The tests that face Salt's core, on Salt 3008 and the Python that it bundles."""
     install_wheel(session, SALTS["3008"])
-    pytest(session, FACING_CORE)
+    pytest(session, ON_3008, workers=CORES)
 
 
 @nox.session(venv_backend="none")
@@ -200,6 +236,7 @@ def coverage(session):
     """Every test, with a report of what ran in any process, also in build/coverage."""
     uv_pip(session, "install", STOCK, "coverage>=7.10", "--editable", ".[tests]")
     provide_aws_cli(session)
+    provide_cloud_init(session)
     session.run("coverage", "erase")
     pytest(session, ["tests"], "--no-fork", runner=("-m", "coverage", "run", "-m", "pytest"))
     for command in ("combine", "html"):

@@ -23,7 +23,7 @@ jobs:
         session: >-
           ${{ fromJSON(contains(fromJSON('["push", "pull_request"]'), github.event_name)
           && '["lint", "docs", "tests", "salt3006", "salt3008", "oldest_boto"]'
-          || '["matrix", "coverage"]') }}
+          || '["matrix", "sweeps", "coverage"]') }}
     steps:
       - uses: actions/checkout@v5
         with:
