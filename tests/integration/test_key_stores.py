@@ -1,12 +1,14 @@
 """Real masters that keep their keys elsewhere, or that are several, and a real minion."""
 
 import contextlib
+import itertools
 import pathlib
 
 import pytest
 import salt.version
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from pytestshellutils.utils import ports
 
 from tests.support import guest as confinement
 from tests.support.launching import only_prod
@@ -39,13 +41,21 @@ def keys(master):
     return {state: ids for state, ids in listed.items() if ids}
 
 
+def data_of(master, minion_id):
+    paths = pathlib.Path(master.config["cachedir"]).rglob(f"{minion_id}*")
+    return [path for path in paths if not {"jobs", "sessions"} & set(path.parts)]
+
+
 def cluster(folder):
     (folder / "peers").mkdir(parents=True)
-    return {"cluster_id": "shop", "cluster_pki_dir": str(folder)}
+    shared = {"cluster_id": "shop", "cluster_pki_dir": str(folder)}
+    shared["cluster_pool_port"] = ports.get_unused_localhost_port()
+    pairs = itertools.permutations(["127.0.0.1", "127.0.0.2"])
+    return [shared | {"id": own, "interface": own, "cluster_peers": [peer]} for own, peer in pairs]
 
 
 def mmap_key(_):
-    return {"keys.cache_driver": "mmap_key", "mmap_key_size": 1000}
+    return [{"keys.cache_driver": "mmap_key", "mmap_key_size": 1000}]
 
 
 @pytest.mark.slow
@@ -56,13 +66,12 @@ def test_a_key_is_accepted_found_and_removed_where_the_master_looks(
     fleet, new_master, tmp_path, store
 ):
     ec2 = only_prod(fleet)
-    master = new_master(**store(tmp_path / "cluster"))
+    master, *peers = (new_master(**options) for options in store(tmp_path / "cluster"))
     usual = deployed(master="127.0.0.1", master_port=master.config["ret_port"])
     fleet.profile("prod-web", **usual, deploy_method="userdata")
     fleet.profile("workers", **usual, auto_enroll=True)
-    cached = pathlib.Path(master.config["cachedir"])
 
-    with running(fleet, tmp_path, master):
+    with running(fleet, tmp_path, master, *peers):
         printed = master.run_cli.run("ec2xacct.userdata", "profile=workers").data
         tags = [{"Key": key, "Value": value} for key, value in printed["tags"].items()]
         member = ec2.run_instances(
@@ -76,8 +85,11 @@ def test_a_key_is_accepted_found_and_removed_where_the_master_looks(
         ec2.get_console_output(InstanceId=member)  # Which boots it.
 
         made = master.cloud_cli.run("-p", "prod-web", "web1")
-        assert made.data["web1"]["answered"] is True, made
-        assert list(cached.rglob("web1*"))
+        assert made.returncode == 0, made
+        assert made.data["web1"]["answered"] is True
+        assert data_of(master, "web1")
+        for peer in peers:
+            assert peer.cli.run("test.ping", minion_tgt="web1").data is True
         waiting = {"minions": ["web1"], "minions_pre": [f"workers-{member}"]}
         wait_until(lambda: keys(master) == waiting, "the member's knock")
 
@@ -87,7 +99,7 @@ def test_a_key_is_accepted_found_and_removed_where_the_master_looks(
         ended = master.cloud_cli.run("-y", "-d", "web1", member)
         assert ended.returncode == 0, ended
         assert keys(master) == {}
-        assert [path for path in cached.rglob("web1*") if "jobs" not in path.parts] == []
+        assert data_of(master, "web1") == []
 
 
 @pytest.mark.slow
@@ -115,7 +127,8 @@ def test_a_minion_answers_two_masters_that_share_only_a_signing_key(fleet, new_m
 
     with running(fleet, tmp_path, first, second):
         made = first.cloud_cli.run("-p", "prod-web", "web1")
-        assert made.data["web1"]["answered"] is True, made
+        assert made.returncode == 0, made
+        assert made.data["web1"]["answered"] is True
         wait_until(lambda: keys(second), "the knock at the second master")
         second.salt_key_cli().run("-y", "-a", "web1")
         wait_until(lambda: answers(second), "an answer to the second master")

@@ -14,6 +14,7 @@ from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.master import files
 from saltext_ec2xacct.master import options
+from saltext_ec2xacct.master.key_folders import Folders
 from saltext_ec2xacct.master.key_folders import State
 
 #: Each process opens its own. A forked one would share its parent's lock, and so not be held by it.
@@ -22,11 +23,19 @@ _opened: dict[tuple[int, str, str, pathlib.Path], salt.cache.Cache] = {}
 
 @dataclass(frozen=True)
 class Driver:
-    """One entry for each id, which holds its state. Denied keys have a bank of their own."""
+    """One entry for each id, which holds its state. Denied keys have a bank of their own.
 
-    root: pathlib.Path
+    An accepted key also has its usual file. Salt 3008 signs a minion in by the driver's key, and
+    then checks each of its requests against that file, whatever the driver.
+    """
+
+    folders: Folders
     name: str
     cloud_opts: Document
+
+    @property
+    def root(self) -> pathlib.Path:
+        return self.folders.root
 
     def ids(self, state: State) -> list[str]:
         with self._explaining():
@@ -62,16 +71,21 @@ class Driver:
 
     def write(self, state: State, minion_id: str, public_key: str) -> None:
         self._require_room(minion_id)
+        if state == "accepted":
+            self.folders.write(state, minion_id, public_key)
         entry = {"state": state, "pub": public_key}
         self._change(lambda cache: cache.store("keys", minion_id, entry))
 
     def remove(self, state: State, minion_id: str) -> None:
+        if state == "accepted":
+            self.folders.remove(state, minion_id)
         if self.read(state, minion_id) is not None:
             self._change(lambda cache: cache.flush(_bank(state), minion_id))
             if self.read(state, minion_id) is not None:  # mmap_key only logs its failure.
                 raise self._unusable(f"it did not remove the key of {minion_id}")
 
     def require_usable(self, minion_id: str | None) -> None:
+        self.folders.require_usable(minion_id)
         if minion_id is not None:
             self._require_room(minion_id)
         with self._explaining():

@@ -14,9 +14,8 @@ def of(opts: Document) -> Store:
     pki_dir = pathlib.Path(opts["pki_dir"])
     root = pathlib.Path(opts["cluster_pki_dir"]) if _in_cluster(opts) else pki_dir
     driver = opts.get("keys.cache_driver") if options.SALT >= 3008 else None
-    if driver in (None, "localfs_key"):
-        return Folders(root, pki_dir)
-    return Driver(root, str(driver), opts)
+    folders = Folders(root, pki_dir)
+    return folders if driver in (None, "localfs_key") else Driver(folders, str(driver), opts)
 
 
 def presented_key(opts: Document) -> str | None:

@@ -122,6 +122,8 @@ def test_keys_change_state_where_salt_looks_and_peers_are_told(master):
     }
     assert (keys.accepted(), keys.rejected()) == (["web1"], ["db1"])
     assert (keys.read("web1"), keys.read_rejected("db1")) == (one, other)
+    # Whatever the store, a master checks a minion's requests against this file.
+    assert (keys.folder / "minions" / "web1").read_text() == one
     assert 0 < keys.written_at("web1") <= keys.changed_at("web1")
 
     keys.remove("web1", other)
@@ -135,6 +137,7 @@ def test_keys_change_state_where_salt_looks_and_peers_are_told(master):
     keys.remove("web2", one)
     keys.remove_pending("web10")
     assert master.listed() == {"minions_rejected": ["db1"]}
+    assert list((keys.folder / "minions").iterdir()) == []
     assert master.told(6) == [
         ("accept", "web1", one),
         ("reject", "db1", other),
