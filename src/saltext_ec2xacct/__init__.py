@@ -14,6 +14,7 @@ try:
     from saltext_ec2xacct.saltcore import startup
 
     imports.after("salt.cloud", startup.watch)
+    imports.after("salt.cloud.cli", startup.watch_command)
     override.install()
 except Exception as error:
     logging.getLogger(__name__).warning(

@@ -41,6 +41,7 @@ def alias_of(provider: object) -> str:
 
 def read_providers(opts: Document, sources: Sources | None = None) -> dict[str, Provider]:
     sources = sources or Sources.of(opts)
+    sources.require_safe()
     # Not each provider's own ``profiles``: those that use ``extends`` share one such dict.
     profiles: dict[str, dict[str, Document]] = collections.defaultdict(dict)
     for name, profile in opts.get("profiles", {}).items():
@@ -66,6 +67,7 @@ def cloud_config_beside(conf_file: str) -> dict[str, Any]:
     path = pathlib.Path(conf_file)
     if path.name in ("master", "minion"):
         path = path.with_name("cloud")
+    Sources(str(path)).require_safe()
     return dict(salt.config.cloud_config(str(path)))
 
 
@@ -146,7 +148,7 @@ def why_undefined(config: CloudConfig, profile: object) -> str:
     lineage = list(sources.profile_lineage(profile))
     if not lineage:
         guess = _suggestion(profile, [*loaded, *sources.profiles.entries])
-        return " ".join([f"Profile '{profile}' is not defined.{guess}", *sources.unreadable])
+        return " ".join([*sources.unreadable, f"Profile '{profile}' is not defined.{guess}"])
     # The fault lies with the furthest of its bases that Salt dropped.
     name, entry = next((pair for pair in reversed(lineage) if pair[0] not in loaded), lineage[0])
     through = "" if name == profile else f" extends '{name}', which"
@@ -156,7 +158,7 @@ def why_undefined(config: CloudConfig, profile: object) -> str:
         fault += _suggestion(base, list(loaded)) or " Add it, or correct the name."
     else:
         fault = _provider_fault(config, str(sources.provider_of(name)))
-    return " ".join([f"Profile '{profile}'{through} {fault}", *sources.unreadable])
+    return " ".join([*sources.unreadable, f"Profile '{profile}'{through} {fault}"])
 
 
 def _provider_fault(config: CloudConfig, provider: str) -> str:
@@ -171,6 +173,8 @@ def _provider_fault(config: CloudConfig, provider: str) -> str:
             f"names provider '{alias}', which Salt has not loaded. Check that it has a driver, "
             "and that the driver is installed."
         )
+    if any(fault.hides_providers for fault in config.sources.unreadable):
+        return f"names provider '{provider}', which may be there."
     advice = _suggestion(alias, list(loaded)) or " Add the provider, or correct the name."
     return f"names provider '{provider}', which does not exist, so Salt ignores it.{advice}"
 

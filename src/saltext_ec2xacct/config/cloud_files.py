@@ -11,11 +11,11 @@ import salt.config
 import salt.exceptions
 import salt.loader
 import salt.template
-import salt.utils.yaml
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config import templates
+from saltext_ec2xacct.config import yaml_faults
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import cloud_config_beside
@@ -33,8 +33,12 @@ class CloudFiles:
         path = str(directory / "cloud")
         try:
             opts = cloud_config_beside(path)
+        except ConfigError:
+            raise
         except (Exception, SystemExit) as error:  # A malformed entry can raise anything in Salt.
-            reason = " ".join(Sources(path).unreadable) or f"{type(error).__name__}: {error}"
+            sources = Sources(path)
+            faults = sources.unreadable or _malformed(sources)
+            reason = " ".join(faults) or f"{type(error).__name__}: {error}"
             raise ConfigError(
                 f"Salt cannot read the cloud configuration in {directory}. {reason}"
             ) from None
@@ -93,13 +97,24 @@ class CloudFiles:
         return CloudConfig(opts)
 
 
+def _malformed(sources: Sources) -> list[str]:
+    """Describe the entries on which Salt's reader crashes without naming them."""
+    faults = [
+        f"Provider '{alias}' has no settings. Indent them under it."
+        for alias, entry in sources.providers.entries.items()
+        if not isinstance(entry, dict | list)
+    ]
+    for name, entry in sources.profiles.entries.items():
+        if not isinstance(entry, dict):
+            faults.append(f"Profile '{name}' has no settings. Indent them under it.")
+        elif not entry.get("provider") and ("provider" in entry or "extends" not in entry):
+            faults.append(f"Profile '{name}' names no provider. Give it one.")
+    return faults
+
+
 def main_file(opts: Document) -> Document:
     """Read the main cloud file, which ``salt-cloud -p`` merges into each host."""
-    path = opts.get("conf_file") or ""
-    if not os.path.isfile(path) or os.path.basename(path) in ("master", "minion"):
-        return {}
-    with open(path, "rb") as stream:
-        main = dict(salt.utils.yaml.safe_load(stream) or {})
+    main = Sources.of(opts).main.own
     return {key: value for key, value in main.items() if key not in ("providers", "profiles")}
 
 
@@ -157,8 +172,12 @@ def why_no_hosts(config: CloudConfig, path: str) -> str:
     """Say why a map is empty. Core logs one that does not render, and goes on with no hosts."""
     opts = {**config.opts, "providers": {}}
     if os.path.isfile(path):
+        text = pathlib.Path(path).read_text("utf-8", "replace")
         try:
-            with templates.unquoted(f"The map {path} gives no hosts: it"):
+            with (
+                templates.unquoted(f"The map {path} gives no hosts: it", text),
+                yaml_faults.checking(),
+            ):
                 salt.template.compile_template(
                     path,
                     salt.loader.render(opts, {}),

@@ -4,9 +4,9 @@ import functools
 import glob
 import os
 import pathlib
-import re
 from collections.abc import Iterator
 from collections.abc import Mapping
+from collections.abc import MutableMapping
 from dataclasses import dataclass
 from dataclasses import field
 from typing import Any
@@ -15,6 +15,9 @@ import salt.syspaths
 import salt.utils.yaml
 
 from saltext_ec2xacct import values
+from saltext_ec2xacct.config import access
+from saltext_ec2xacct.config import yaml_faults
+from saltext_ec2xacct.errors import ConfigError
 
 #: What a YAML file holds.
 Document = Mapping[Any, Any]
@@ -22,6 +25,11 @@ Document = Mapping[Any, Any]
 #: Top-level keys of the provider and profile files that name neither.
 NOT_ENTRIES = ("conf_file", "include", "default_include", "user")
 _PROFILE_FILE = "Profile file"
+#: Marks the options of a salt-cloud that read its files as root. They are no place for the files,
+#: since Salt copies its options, and prints them.
+_KEPT = "ec2xacct_read_as_root"
+_kept: list["Sources"] = []
+_MAIN_VARIABLE = "SALT_CLOUD_CONFIG"
 
 
 class Unreadable(str):
@@ -30,6 +38,8 @@ class Unreadable(str):
     #: Whether providers, or options that decide where they look, may be missing for it.
     hides_providers = True
     mentions_ec2 = False
+    #: Whether Salt does not go on without it, but would misread it or never finish.
+    hazard = False
 
 
 @dataclass
@@ -39,14 +49,20 @@ class Files:
     #: How a message names one of them.
     label: str
     content: dict[Any, Any] = field(default_factory=dict)
+    #: What the first file holds, without its includes.
+    own: Document = field(default_factory=dict)
     unreadable: list[Unreadable] = field(default_factory=list)
+    #: The files and folders that this user may not read.
+    denied: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, label: str, path: str, default_include: str, instead: str = "") -> "Files":
         """Read ``path``, or ``instead`` if that is a file. Includes lie beside ``path``."""
         files = cls(label)
         first = instead if os.path.isfile(instead) else path
-        own = files._parse(first) if os.path.exists(first) else {}
+        own = files.own = (
+            files._parse(first) if os.path.exists(first) or access.is_denied(first) else {}
+        )
         files.content.update(own)
         for patterns in (own.get("default_include", default_include), own.get("include")):
             files.content.update(files._included(patterns, (path,)))
@@ -60,7 +76,9 @@ class Files:
         merged: Document = {}
         folder = os.path.dirname(parents[-1])
         for pattern in values.listed(patterns):
-            for path in sorted(glob.glob(os.path.join(folder, os.path.expanduser(str(pattern))))):
+            whole = os.path.join(folder, os.path.expanduser(str(pattern)))
+            self.denied += access.denied_under(whole)
+            for path in sorted(glob.glob(whole)):
                 if path not in parents:
                     own = self._parse(path)
                     nested = self._included(own.get("include"), (*parents, path))
@@ -71,8 +89,16 @@ class Files:
         try:
             content = pathlib.Path(path).read_bytes()
             parsed = _parse(content)
+        except PermissionError:
+            self.denied.append(path)
+            return {}
         except OSError as error:
             content, parsed = b"", f"cannot be read: {error.strerror}."
+        except yaml_faults.Hazard as error:
+            message = Unreadable(f"{self.label} {path} is refused{yaml_faults.describe(error)}.")
+            message.hazard = True
+            self.unreadable.append(message)
+            return {}
         if not isinstance(parsed, str):
             return parsed
         message = Unreadable(f"{self.label} {path} {parsed}")
@@ -86,26 +112,19 @@ class Files:
 def _parse(content: bytes) -> Document | str:
     """Give a file's mapping, which callers share and must not change, or what is wrong with it."""
     try:
-        parsed = salt.utils.yaml.safe_load(content.decode()) or {}
+        with yaml_faults.checking():
+            parsed = salt.utils.yaml.safe_load(content.decode()) or {}
+    except yaml_faults.Hazard:
+        raise
     except UnicodeDecodeError:
         return "is not UTF-8 text. Save it as UTF-8."
     except salt.utils.yaml.YAMLError as error:
         if b"\0" in content:  # UTF-16 without its mark.
             return "is not UTF-8 text. Save it as UTF-8."
-        return f"is not valid YAML{yaml_fault(error)}. Correct it."
+        return f"is not valid YAML{yaml_faults.describe(error, content.decode())}. Correct it."
     except (TypeError, ValueError, RecursionError):  # Such as a date in a thirteenth month.
         return "has a value that YAML cannot read. Correct it, or put it in quotes."
     return parsed if isinstance(parsed, dict) else "must map names to settings. Correct it."
-
-
-def yaml_fault(error: object) -> str:
-    """Say where and what the fault is. PyYAML's own text quotes the line, which may be a secret."""
-    mark, problem = getattr(error, "problem_mark", None), str(getattr(error, "problem", ""))
-    if mark is None:
-        return ""
-    if not problem.startswith("found conflicting ID"):
-        problem = re.sub(r""" ['"][^\s'"]{3}.*""", "", problem)
-    return f" at line {mark.line + 1} ({problem})"
 
 
 def _merged(base: Document, update: Document) -> Document:
@@ -131,16 +150,21 @@ class Sources:
 
     @classmethod
     def of(cls, opts: Document) -> "Sources":
+        if _kept and _KEPT in opts:
+            return _kept[0]
         path = opts.get("conf_file")
-        if path and os.path.basename(path) in ("master", "minion"):  # There is no cloud file.
+        # Salt names the master's file if there is no cloud file, and else the variable's.
+        elsewhere = path == os.environ.get(_MAIN_VARIABLE) and opts.get("config_dir")
+        if path and (elsewhere or os.path.basename(path) in ("master", "minion")):
             path = os.path.join(opts.get("config_dir") or os.path.dirname(path), "cloud")
         return cls(path, opts)
 
     @functools.cached_property
     def main(self) -> Files:
-        return (
-            Files.read("Cloud file", self.path, "cloud.conf.d/*.conf") if self.path else Files("")
-        )
+        if not self.path:
+            return Files("")
+        instead = os.environ.get(_MAIN_VARIABLE, "")
+        return Files.read("Cloud file", self.path, "cloud.conf.d/*.conf", instead)
 
     @functools.cached_property
     def providers(self) -> Files:
@@ -168,8 +192,31 @@ class Sources:
         every = (self.main, self.providers, self.profiles)
         return list(dict.fromkeys(message for files in every for message in files.unreadable))
 
+    @functools.cached_property
+    def denied(self) -> list[str]:
+        """List what this user may not read, with the master's file, which says where keys are."""
+        every = [self.main, self.providers, self.profiles]
+        if self.path:
+            path = os.path.join(self._folder, str(self.main.content.get("master_config", "master")))
+            every.append(Files.read("Master file", path, "master.d/*.conf"))
+        return [path for files in every for path in files.denied]
+
+    @property
+    def _folder(self) -> str:
+        return os.path.dirname(self.path or "")
+
+    def require_access(self, *paths: str) -> None:
+        access.require(paths, self._folder)
+
+    def require_safe(self) -> None:
+        """Refuse files that cannot be checked. A folder that cannot be listed is not empty."""
+        self.require_access(*self.denied)
+        if hazards := [fault for fault in self.unreadable if fault.hazard]:
+            raise ConfigError(" ".join(hazards))
+
     def provider_lineage(self, alias: str, driver: str = "ec2") -> Iterator[Document]:
         """Yield a provider's own entry, and then each that it extends."""
+        self.require_safe()
         in_main = self.main.content.get("providers")
         written = in_main if isinstance(in_main, Mapping) else self.providers.entries
         seen = set()
@@ -196,6 +243,15 @@ class Sources:
         return next((str(entry["provider"]) for entry in entries), None)
 
 
+def keep(opts: MutableMapping[str, Any]) -> None:
+    """Read the files of these options now, for a process that is about to lose the right to."""
+    sources = Sources.of(opts)
+    if not sources.denied:
+        _kept[:], opts[_KEPT] = [sources], True
+
+
 def lost_ec2(opts: Document) -> bool:
-    """Tell whether a file that Salt could not read seems to hold an ec2 provider."""
-    return any(f.hides_providers and f.mentions_ec2 for f in Sources.of(opts).unreadable)
+    """Tell whether a file that Salt could not read may hold an ec2 provider."""
+    sources = Sources.of(opts)
+    hidden = (fault.hides_providers and fault.mentions_ec2 for fault in sources.unreadable)
+    return bool(sources.providers.denied or sources.main.denied) or any(hidden)

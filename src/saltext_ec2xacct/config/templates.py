@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Iterator
 
-from saltext_ec2xacct.config import sources
+from saltext_ec2xacct.config import yaml_faults
 from saltext_ec2xacct.errors import ConfigError
 
 _rendering = contextvars.ContextVar("ec2xacct_rendering", default=False)
@@ -16,7 +16,7 @@ for _name in ("salt.template", "salt.utils.templates"):
 
 
 @contextlib.contextmanager
-def unquoted(subject: str) -> Iterator[None]:
+def unquoted(subject: str, yaml_text: str = "") -> Iterator[None]:
     """Turn a failure to render into an error that gives the line's number and the reason."""
     token = _rendering.set(True)
     try:
@@ -24,9 +24,11 @@ def unquoted(subject: str) -> Iterator[None]:
     except UnicodeError:
         raise ConfigError(f"{subject} is not UTF-8 text. Save it as UTF-8.") from None
     except Exception as error:  # A renderer may raise anything.
-        if in_yaml := sources.yaml_fault(getattr(error, "error", None)):
+        if in_yaml := yaml_faults.describe(getattr(error, "error", None)):
             raise ConfigError(f"{subject} is not valid YAML once rendered{in_yaml}.") from None
         line = getattr(error, "line_num", None)
+        if stray := yaml_faults.stray_character(yaml_text, line or 0):
+            raise ConfigError(f"{subject} is not valid YAML{stray}.") from None
         place = f" at line {line}" if line else ""
         raise ConfigError(f"{subject} cannot be rendered{place}: {_reason(error)}") from None
     finally:

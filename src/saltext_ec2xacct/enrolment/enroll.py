@@ -6,7 +6,6 @@ A pending id is a stranger's text. It is only ever compared, and what reaches AW
 import collections
 import dataclasses
 import functools
-import pathlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -93,7 +92,8 @@ class _Enrolment:
             self._check(claims)
             return
         alias = claims[0].provider.alias
-        folder = pathlib.Path(self.master.config.opts["cachedir"], "ec2xacct", "knocks")
+        # Not in the cache, which may be out of use: this count guards AWS's API.
+        folder = self.master.locks.path.with_name("knocks")
         with self.master.locks.holding(_LOCK, _LOCK_PATIENCE):
             spent = knocks.Knocks(folder).take(alias)
         if spent is None:

@@ -5,6 +5,8 @@ import pathlib
 import time
 from dataclasses import dataclass
 
+from saltext_ec2xacct.master import files
+
 MOST_IN_A_MINUTE = 30
 
 
@@ -20,10 +22,9 @@ class Knocks:
         The caller holds a lock.
         """
         folder = self.folder / hashlib.sha256(alias.encode()).hexdigest()[:32]
-        folder.mkdir(parents=True, exist_ok=True)
         for number in range(MOST_IN_A_MINUTE):
             path = folder / str(number)
             if not path.exists() or abs(time.time() - path.stat().st_mtime) >= 60:
-                path.touch()
+                files.replace(path, b"")
                 return path
         return None

@@ -1,6 +1,7 @@
 """The cloud configuration for code that Salt calls once for each minion."""
 
 import functools
+import os
 import pathlib
 import time
 
@@ -18,7 +19,7 @@ def of(opts: Document) -> Master:
     # Under salt-ssh, the outer options are whatever the host sent.
     directory = CloudFiles.directory_of(opts.get("__master_opts__", opts))
     paths = [*directory.glob("cloud*"), *directory.glob("cloud*.d/*")]
-    times = frozenset((path, path.stat().st_mtime_ns) for path in paths if path.exists())
+    times = frozenset((path, path.stat().st_ctime_ns) for path in paths if os.path.exists(path))
     return _read(directory, times, time.monotonic() // _REREAD)
 
 

@@ -1,12 +1,12 @@
 """Stock's node cache and index.
 
 Salt's helpers for these take a Name tag for a path, race under ``-P``, and leave a lock file
-behind when killed. These write the same files.
+behind when killed. These write the same files, and fail nothing if they cannot.
 """
 
 import logging
+import os
 import pathlib
-from collections.abc import Iterator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,7 @@ import salt.utils.msgpack
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.master import caches
 from saltext_ec2xacct.master import files
 from saltext_ec2xacct.master.launches import Launches
 from saltext_ec2xacct.master.locks import Locks
@@ -36,16 +37,17 @@ class NodeCache:
 
     def index(self) -> dict[str, Entry]:
         """Read the whole index, less any entry that is damaged."""
-        entries = _load(self.folder / "index.p").items()
-        return {k: entry for k, entry in entries if isinstance(k, str) and isinstance(entry, dict)}
+        with caches.optional(self.folder):
+            return self._index()
+        return {}
 
     def indexed(self, name: str) -> Entry | None:
         return self.index().get(name)
 
     def set_indexed(self, name: str, entry: Entry | None) -> None:
         """Replace a name's entry in the index, or remove it."""
-        with self.locks.holding("the cache index", 60):
-            index = self.index()
+        with self.locks.holding("the cache index", 60), caches.optional(self.folder):
+            index = self._index()
             if entry:
                 index[name] = entry
             elif index.pop(name, None) is None:
@@ -55,37 +57,50 @@ class NodeCache:
     def owner(self, instance: Instance, aliases: list[str]) -> str:
         """Choose which of the providers that reach an instance caches it: the one that made it."""
         record = self.launches.of_instance(instance)
-        return record.alias if record and self._folder(record.alias).is_dir() else aliases[0]
+        return record.alias if record and os.path.isdir(self._folder(record.alias)) else aliases[0]
 
     def read(self, alias: str, name: str) -> Entry:
         path = self._path(alias, name)
-        return _load(path) if path else {}
+        with caches.optional(self.folder):
+            return _load(path) if path else {}
+        return {}
 
     def put(self, alias: str, name: str, instance: Instance) -> Entry | None:
         """Cache a node. If that changes the cache, give what was there before."""
         path = self._path(alias, name)
-        if path is None:
-            return None
-        before, node = _load(path), instance.node()
-        if before == node:
-            return None
-        _store(path, node)
-        return before
+        with caches.optional(self.folder):
+            if path and (before := _load(path)) != (node := instance.node()):
+                _store(path, node)
+                return before
+        return None
 
     def forget(self, name: str, instance_id: str) -> None:
         """Drop an instance's node under every provider."""
-        for folder in self._folder("").glob("*"):
+        for folder in self._listed(self._folder("")):
             for path in filter(None, (self._path(folder.name, key) for key in (name, instance_id))):
-                if _load(path).get("id") == instance_id:
-                    path.unlink(missing_ok=True)
+                with caches.optional(self.folder):
+                    if _load(path).get("id") == instance_id:
+                        files.remove(path)
 
-    def evict(self, alias: str, kept: Mapping[str, Instance]) -> Iterator[tuple[str, Entry]]:
+    def evict(self, alias: str, kept: Mapping[str, Instance]) -> list[tuple[str, Entry]]:
         """Drop a provider's other nodes, and give each with its name."""
-        for path in sorted(self._folder(alias).glob("*.p")):
-            if path.stem not in kept:
-                node = _load(path)
-                path.unlink(missing_ok=True)
-                yield path.stem, node
+        dropped = []
+        for path in self._listed(self._folder(alias)):
+            if path.suffix == ".p" and path.stem not in kept:
+                with caches.optional(self.folder):
+                    node = _load(path)
+                    files.remove(path)
+                    dropped.append((path.stem, node))
+        return dropped
+
+    def _index(self) -> dict[str, Entry]:
+        entries = _load(self.folder / "index.p").items()
+        return {k: entry for k, entry in entries if isinstance(k, str) and isinstance(entry, dict)}
+
+    def _listed(self, folder: pathlib.Path) -> list[pathlib.Path]:
+        with caches.optional(self.folder):
+            return sorted(folder.glob("*"))
+        return []
 
     def _folder(self, alias: str) -> pathlib.Path:
         return self.folder / "active" / DRIVER / alias

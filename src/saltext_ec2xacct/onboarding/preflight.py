@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import pathlib
 from collections.abc import Callable
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.lifecycle import validation
+from saltext_ec2xacct.master import caches
 from saltext_ec2xacct.onboarding import checks
 from saltext_ec2xacct.onboarding import deploy_checks
 from saltext_ec2xacct.onboarding import launch_checks
@@ -48,6 +50,8 @@ class _Launch:
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     config, general = cloud.config, Checks()
     _check_driver(config, general)
+    if detail := caches.complaint(pathlib.Path(config.opts["cachedir"])):
+        general.add("cache", checks.WARN, detail)
     for complaint in cloud.complaints:
         general.add("configuration", checks.FAIL, complaint)
     for slip in provider_warnings.of_main_file(config.sources):

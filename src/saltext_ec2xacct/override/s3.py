@@ -2,10 +2,12 @@
 
 import functools
 import logging
+import os
 from collections.abc import Iterator
 from collections.abc import Mapping
 
 from saltext_ec2xacct import values
+from saltext_ec2xacct.config import access
 from saltext_ec2xacct.config import links
 from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.config.sources import Files
@@ -61,7 +63,9 @@ def _refuse_dead_links(opts: Document) -> None:
 
     def written() -> Iterator[Document]:
         if path := opts.get("conf_file"):
-            yield Files.read("Configuration file", path, opts.get("default_include", "")).content
+            files = Files.read("Configuration file", path, opts.get("default_include", ""))
+            access.require(files.denied, os.path.dirname(path))
+            yield files.content
 
     restored = links.restore(
         {key: opts[key] for key in _CHOOSING if key in opts}, written(), _CHOOSING

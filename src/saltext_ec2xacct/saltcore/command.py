@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from typing import Any
 from typing import TypeAlias
 
+import salt.utils.sdb
+
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
@@ -47,14 +49,18 @@ def has_ec2(opts: Options) -> bool:
 def configuration(opts: Options, job: Job) -> CloudConfig:
     """Read core's options, with the providers and the region that this command has displaced."""
     narrowed = opts.get("profile") and "assume_yes" not in opts
-    if not (narrowed or opts.get("location")) or not opts.get("conf_file"):
-        return CloudConfig(opts, location_moved=bool(opts.get("location")))
-    stored = cloud_config_beside(opts["conf_file"])
-    if narrowed and os.path.isdir(os.path.dirname(opts["conf_file"])):
+    folder = os.path.dirname(opts.get("conf_file") or "")
+    if narrowed and os.path.isdir(folder):
         # cloud.profile strips every other provider, and names are unique across them all.
+        stored = cloud_config_beside(opts["conf_file"])["providers"]
         pillar = {alias: {own.get("driver"): own} for alias, own in job.pillar_providers.items()}
-        opts = {**opts, "providers": stored["providers"] | pillar | dict(opts["providers"])}
-    return CloudConfig(opts, location_moved=opts.get("location") != stored.get("location"))
+        opts = {**opts, "providers": stored | pillar | dict(opts["providers"])}
+    config = CloudConfig(opts)
+    if location := opts.get("location"):
+        written = config.sources.main.content.get("location")
+        usual = salt.utils.sdb.sdb_get(written, opts) if values.is_link(written) else written
+        config.location_moved = location != usual
+    return config
 
 
 @contextlib.contextmanager

@@ -33,6 +33,9 @@ def watch(core: Any) -> None:
 
 
 def _read(opts: dict[str, Any], core_read: Callable[[], object]) -> object:
+    from saltext_ec2xacct.config import yaml_faults
+    from saltext_ec2xacct.config.sources import Sources
+
     faults: list[ConfigError] = []
 
     def inspect(written: object) -> object:
@@ -50,7 +53,12 @@ def _read(opts: dict[str, Any], core_read: Callable[[], object]) -> object:
         inspect(given)
     token = _inspector.set(inspect)
     try:
-        rendered = None if faults else core_read()
+        if opts.get("map"):  # Core would say that a map in a closed folder does not exist.
+            Sources.of(opts).require_access(opts["map"])
+        with yaml_faults.checking():
+            rendered = None if faults else core_read()
+    except ConfigError as fault:
+        faults.append(fault)
     finally:
         _inspector.reset(token)
     if faults and jobs.is_cli(opts):  # Here salt-cloud would garble an exception of Salt's.

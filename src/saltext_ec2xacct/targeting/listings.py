@@ -17,6 +17,7 @@ from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.errors import code_of
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity.account import Account
+from saltext_ec2xacct.master import caches
 from saltext_ec2xacct.master import files
 from saltext_ec2xacct.master.locks import Locks
 
@@ -78,15 +79,18 @@ class Listings:
         since = since if since <= time.time() else 0
 
         def cached() -> _Listing | None:
-            stored = _load(path)
-            return stored if stored and stored.serves(source, self.ttl, since) else None
+            with caches.optional(self.folder):
+                stored = _load(path)
+                return stored if stored and stored.serves(source, self.ttl, since) else None
+            return None
 
         if (listing := cached()) is None:
             subject = f"the listing of {provider.alias} in {account.region}"
             with self.locks.holding(subject, self.locks.timeout):
                 if (listing := cached()) is None:
                     listing = _take(account, source)
-                    _store(path, listing)
+                    with caches.optional(self.folder):
+                        _store(path, listing)
         if listing.error:
             raise listing.error
         return listing.instances

@@ -2,6 +2,7 @@
 
 import pytest
 import salt.syspaths
+from salt.exceptions import SaltCloudSystemExit
 
 from saltext_ec2xacct.config import cloud_files
 from saltext_ec2xacct.config.cloud import CloudConfig
@@ -23,6 +24,10 @@ def config(fleet):
         ("a:\n  key: !5ecret x\n", "is not valid YAML at line 2"),
         ("a:\n  key: *5ecret\n", "is not valid YAML at line 2"),
         ("a:\n  key: 5ecret\n  key: 5ecret\n", "conflicting ID 'key'"),
+        ("a:\n  id: x\n\tkey: 5ecret\n", "at line 3 (a tab; indent with spaces)"),
+        ("a:\n  key:\xa05ecret\n  id: x\n", "at line 2 (a no-break space"),
+        ("a:\n  id: x\n  key:\xa05ecret\n", "at line 3 (a no-break space"),
+        ("a:\n\xa0\xa0key: 5ecret\n", "at line 2 (a no-break space"),
         ("5ecret", "must map names to settings"),
         (ENTRY.encode("utf-16"), "is not UTF-8"),
         (ENTRY.replace("é", "e").encode("utf-16-le"), "is not UTF-8"),
@@ -84,6 +89,10 @@ def test_each_cause_of_a_missing_profile_is_named(fleet):
     [
         ("# 5ecret\nprod-web: [{{ nothing }}]\n", "at line 2: Jinja variable 'nothing'"),
         ("# 5ecret\nprod-web:\n  - a\n - b\n", "not valid YAML once rendered at line 4"),
+        ("prod-web:\n\t- 5ecret\n", "at line 2 (a tab"),
+        ("prod-web:\n  - a:\n      size:\xa05ecret\n      tag: {}\n", "at line 3 (a no-break"),
+        ("prod-web:\n  -\xa05ecret\n", "at line 2 (a no-break"),
+        ("```yaml\nprod-web: [5ecret]\n```\n", "at line 1 (a Markdown fence"),
         ("prod-web: [é]".encode("cp1252"), "is not UTF-8"),
     ],
 )
@@ -100,4 +109,55 @@ def test_a_runner_names_the_file_that_stops_salt_from_loading(fleet):
     path = fleet.salt.write("cloud.providers.d/bad.conf", ENTRY.encode("utf-16"))
 
     with pytest.raises(ConfigError, match=f"{path} is not UTF-8"):
+        cloud_files.CloudFiles(fleet.salt.config_dir)
+
+
+def test_a_provider_file_that_does_not_parse_comes_before_its_effects(fleet):
+    path = fleet.salt.providers("dev:\n  driver: ec2\n id: x\n")
+    config = cloud_files.CloudFiles(fleet.salt.config_dir).config
+
+    message = why_undefined(config, "dev-web")
+
+    assert message.startswith(f"Provider file {path} is not valid YAML at line 3")
+    assert "does not exist" not in message
+
+
+def multiplying(form):
+    levels = (f"l{n + 1}: &l{n + 1} {form % ', '.join([f'*l{n}'] * 9)}" for n in range(12))
+    return "\n".join(["l0: &l0 {a: b}", *levels])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [multiplying("[%s]"), multiplying("{<<: [%s]}"), "a: &a {b: *a}"],
+    ids=["lists", "merges", "a loop"],
+)
+def test_aliases_that_multiply_are_refused_before_salt_expands_them(fleet, content):
+    config = cloud_files.CloudFiles(fleet.salt.config_dir).config
+    with pytest.raises(ConfigError, match=r"at line \d+ \(aliases multiply"):
+        cloud_files.read_map(config, str(fleet.map(content)))
+
+    fleet.salt.profiles(content)
+    with pytest.raises(ConfigError, match="aliases multiply"):
+        cloud_files.CloudFiles(fleet.salt.config_dir)
+    with pytest.raises(SaltCloudSystemExit, match="aliases multiply"):
+        fleet.client()
+
+
+def test_the_main_file_of_a_variable_does_not_move_the_other_files(fleet, monkeypatch):
+    fleet.provider("prod", role_arn="sdb://env/UNSET")
+    fleet.salt.configure("cloud", env={"driver": "env"})
+    moved = fleet.salt.write("moved/cloud", (fleet.salt.config_dir / "cloud").read_text())
+    monkeypatch.setenv("SALT_CLOUD_CONFIG", str(moved))
+
+    with pytest.raises(SaltCloudSystemExit, match="resolves to nothing"):
+        fleet.client().profile("prod-web", ["web1"])
+    assert fleet.writes() == []
+
+
+@pytest.mark.parametrize("entry", [{"size": "t3.micro"}, {"provider": None}, None])
+def test_a_runner_names_the_profile_that_crashes_salt(fleet, entry):
+    fleet.salt.profiles({"web": entry})
+
+    with pytest.raises(ConfigError, match=r"Profile 'web' (names no provider|has no settings)"):
         cloud_files.CloudFiles(fleet.salt.config_dir)

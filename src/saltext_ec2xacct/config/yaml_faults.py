@@ -1,0 +1,91 @@
+"""Words what is wrong with a YAML file, and refuses what Salt would misread or never finish."""
+
+import contextlib
+import contextvars
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import salt.utils.yamlloader
+import yaml
+
+#: The most values that a file may hold once its aliases are expanded. Salt visits each of them.
+_MOST_VALUES = 5_000_000
+#: White space, such as a web page leaves in pasted text, that YAML takes for part of a word.
+_ODD_SPACE = "[\xa0\u1680\u2000-\u200b\u202f\u205f\u3000]"
+_NO_BREAK = "a no-break space; type an ordinary space"
+
+_checking = contextvars.ContextVar("ec2xacct_checking_yaml", default=False)
+
+
+class Hazard(yaml.constructor.ConstructorError):
+    """Valid YAML that Salt reads, and that nobody can have meant."""
+
+    def __init__(self, problem: str, node: yaml.Node) -> None:
+        super().__init__(problem=problem, problem_mark=node.start_mark)
+
+
+def describe(error: object, text: str = "") -> str:
+    """Say where and what the fault is. PyYAML's own text quotes the line, which may be a secret."""
+    mark, problem = getattr(error, "problem_mark", None), str(getattr(error, "problem", ""))
+    if mark is None:
+        return ""
+    if not problem.startswith("found conflicting ID"):
+        problem = re.sub(r""" ['"][^\s'"]{3}.*""", "", problem)
+    usual = f" at line {mark.line + 1} ({problem})"
+    parsed = isinstance(error, yaml.constructor.ConstructorError)
+    return usual if parsed else stray_character(text, mark.line + 1) or usual
+
+
+def stray_character(text: str, fault: int) -> str:
+    """Name what pasting has left at the line of a fault, since PyYAML does not."""
+    # The parser often stumbles only on the line after the one that has it.
+    for number, line in list(enumerate(text.split("\n"), 1))[max(fault - 2, 0) : fault]:
+        if re.match(r" *\t\s*\S", line) and number == fault:
+            return f" at line {number} (a tab; indent with spaces)"
+        if re.match(rf"[ -]*([^\s:#]+:)?{_ODD_SPACE}", line):
+            return f" at line {number} ({_NO_BREAK})"
+        if line.startswith("```"):
+            return f" at line {number} (a Markdown fence; delete the line)"
+    return ""
+
+
+@contextlib.contextmanager
+def checking() -> Iterator[None]:
+    """Have Salt's YAML loader raise ``Hazard``, before it expands any alias."""
+    _wrap_loader()
+    token = _checking.set(True)
+    try:
+        yield
+    finally:
+        _checking.reset(token)
+
+
+@functools.cache
+def _wrap_loader() -> None:
+    loader = salt.utils.yamlloader.SaltYamlSafeLoader
+    original = loader.construct_document
+
+    def construct_document(self: Any, node: yaml.Node) -> object:
+        if _checking.get():
+            _check(node, {})
+        return original(self, node)
+
+    loader.construct_document = construct_document
+
+
+def _check(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
+    """Give the number of values that a node expands to, visiting each node only once."""
+    if isinstance(node, yaml.ScalarNode):
+        if not node.style and re.match(f"-?{_ODD_SPACE}", node.value):
+            raise Hazard(_NO_BREAK, node)
+        return 1
+    if node not in sizes:
+        sizes[node] = _MOST_VALUES  # As it counts if it turns out to hold itself.
+        pairs = isinstance(node, yaml.MappingNode)
+        children = [child for pair in node.value for child in pair] if pairs else node.value
+        sizes[node] = 1 + sum(_check(child, sizes) for child in children)
+        if sizes[node] > _MOST_VALUES:
+            raise Hazard(f"aliases multiply to over {_MOST_VALUES:,} values", node)
+    return sizes[node]
