@@ -6,13 +6,14 @@ import re
 from reference import entry_points
 from reference import python_api
 from reference import schemas
+from reference import setting_tables
 
 ROOT = pathlib.Path(__file__).parents[1]
 SCHEMAS = entry_points.PACKAGE / "schemas"
 COMMAND = "scripts/test -s reference"
 
 #: What writes each block, by the name in its first marker.
-BLOCKS = entry_points.BLOCKS | python_api.BLOCKS
+BLOCKS = entry_points.BLOCKS | python_api.BLOCKS | setting_tables.BLOCKS
 _BLOCK = re.compile(r"<!-- generated: ([\w -]+)\b.*?<!-- end generated -->", re.DOTALL)
 
 

@@ -1,4 +1,4 @@
-"""The configuration keys that the driver reads, and slips in writing them."""
+"""Finds slips in writing the configuration keys, which ``settings/`` declares."""
 
 import functools
 from collections.abc import Iterable
@@ -6,76 +6,18 @@ from collections.abc import Iterable
 from saltext_ec2xacct import spelling
 from saltext_ec2xacct.ec2 import model
 from saltext_ec2xacct.identity import transport
-from saltext_ec2xacct.identity.settings import CONNECTION_KEYS
-from saltext_ec2xacct.identity.settings import IDENTITY_KEYS
-from saltext_ec2xacct.identity.slips import SOURCE_SYNONYMS
+from saltext_ec2xacct.settings import table
 
-#: Harmless in a profile, where they have no effect.
-PROVIDER_ONLY = (*CONNECTION_KEYS, "locations", "rename_on_destroy")
-PROVIDER = (*IDENTITY_KEYS, *PROVIDER_ONLY, "enabled")
+#: Harmless in a profile, where they have no effect. There, ``enabled`` is the user's own word.
+PROVIDER_ONLY = tuple(key for key in table.in_scope("provider") if key != "enabled")
+HOST = table.in_scope("host")
+HOST_OR_MAIN = table.in_scope("host_or_main")
+#: Every key of the driver's own.
+KNOWN = frozenset(table.names(lambda setting: setting.scope != "salt"))
+#: Salt's own, some of which look like slips for ours.
+_CORE = ("profile", "profiles", *table.in_scope("salt"))
 
-#: Read from the provider, the profile and the map entry; the later wins.
-HOST = (
-    *("location", "image", "image_owner", "size", "keyname", "private_key", "instance_id"),
-    *("min_instance", "max_instance", "userdata", "userdata_file", "iam_profile", "reactor"),
-    *("securitygroup", "securitygroupid", "securitygroupname", "subnetid", "subnetname"),
-    *("availability_zone", "tenancy", "placementgroup", "ebs_optimized", "spot_config"),
-    *("termination_protection", "del_root_vol_on_destroy", "del_all_vols_on_destroy"),
-    *("network_interfaces", "tag", "default_tags", "launch_options", "ssm_document"),
-    *("ssh_interface", "salt_interface", "ssh_gateway", "ssh_gateway_port"),
-    *("ssh_gateway_username", "ssh_gateway_private_key", "ssh_gateway_password"),
-    *("ssh_gateway_command", "auto_enroll"),
-)
-
-#: Like HOST, with the main cloud file beneath the provider.
-HOST_OR_MAIN = (
-    *("owner", "userdata_template", "block_device_mappings", "volumes", "ssh_username"),
-    *("deploy", "display_ssh_output", "script", "keysize", "known_hosts_file", "ssh_port"),
-    *("ssh_connect_timeout", "wait_for_passwd_timeout", "wait_for_passwd_maxtries"),
-    *("wait_for_ip_timeout", "wait_for_ip_interval", "wait_for_ip_interval_multiplier"),
-    *("wait_for_spot_timeout", "wait_for_spot_interval", "wait_for_spot_interval_multiplier"),
-    *("wait_for_spot_max_failures", "win_installer", "win_username", "win_password"),
-    *("win_deploy_auth_retries", "win_deploy_auth_retry_delay", "use_winrm", "winrm_port"),
-    *("winrm_verify_ssl", "release_eips_on_destroy", "minion"),
-    *("deploy_method", "deploy_timeout", "bootstrap_url", "bootstrap_sha256", "console_host_keys"),
-)
-
-MAIN = (
-    *("update_cachedir", "diff_cache_events", "cache_event_strip_fields", "filter_events"),
-    *("query.selection", "unique_names", "hard_map_everything", "ec2_concurrency"),
-    "create_lock_timeout",
-    "strict_keys",
-)
-
-#: Core's own, which only look like slips for ours.
-_CORE = ("profile", "profiles", "provider", "ssh_keyfile", "key_filename", "smb_port", "password")
-
-KNOWN = frozenset((*PROVIDER, *HOST, *HOST_OR_MAIN, *MAIN))
-
-
-#: What EC2, boto3, Terraform, Ansible and Salt's SSH code call our keys.
-OTHER_NAMES = {
-    "location": ("region", "region_name", "aws_region"),
-    "locations": ("regions",),
-    "image": ("ami", "ami_id", "image_id"),
-    "size": ("instance_type",),
-    "keyname": ("key_pair",),
-    "tag": ("tags",),
-    "subnetid": ("subnet", "vpc_subnet_id"),
-    "securitygroupid": ("vpc_security_group_ids", "security_group_ids"),
-    "securitygroup": ("security_groups",),
-    "iam_profile": ("iam_instance_profile", "instance_profile", "instance_profile_name"),
-    "availability_zone": ("zone", "aws_zone"),
-    "min_instance": ("min_count",),
-    "max_instance": ("max_count",),
-    "termination_protection": ("disable_api_termination",),
-    "ssh_gateway_username": ("ssh_gateway_user",),
-    "ssh_gateway_private_key": ("ssh_gateway_key",),
-    **SOURCE_SYNONYMS,
-    "role_session_name": ("session_name",),
-    "role_duration": ("duration_seconds",),
-    "endpoint": ("endpoint_url",),
-}
+OTHER_NAMES = {name: setting.other_names for name, setting in table.SETTINGS.items()}
 _SYNONYMS = {other: ours for ours, others in OTHER_NAMES.items() for other in others}
 
 

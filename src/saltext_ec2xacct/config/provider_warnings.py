@@ -10,12 +10,12 @@ from saltext_ec2xacct.config import keys
 from saltext_ec2xacct.config.sources import Sources
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet.provider import Provider
+from saltext_ec2xacct.identity.settings import GUARD_KEYS
 from saltext_ec2xacct.spelling import KeyWarning
 
-_GUARDS = ("allowed_account_ids", "forbidden_account_ids")
-_CHOOSING = ("id", "key", "aws_profile", "location", *_GUARDS)
+_CHOOSING = ("id", "key", "aws_profile", "location", *GUARD_KEYS)
 #: Unlike id, key and location, no tag or minion setting would have these names.
-_NEVER_NESTED = ("aws_profile", "external_id", *_GUARDS)
+_NEVER_NESTED = ("aws_profile", "external_id", *GUARD_KEYS)
 
 
 def of_provider(provider: Provider, sources: Sources) -> list[KeyWarning]:

@@ -41,7 +41,7 @@ class Trust:
 def of(opts: Document, settings: Settings, minion: Settings) -> Trust:
     """Read a host's trust. What its settings leave out is what this master needs."""
     hash_type = values.choice(
-        minion.raw["hash_type"], minion.at("hash_type"), sorted(hashlib.algorithms_guaranteed)
+        minion["hash_type"], minion.at("hash_type"), sorted(hashlib.algorithms_guaranteed)
     )
     own_finger = _fingerprint(key_stores.presented_key(opts), hash_type)
     finger = _configured_finger(settings, minion, hash_type)

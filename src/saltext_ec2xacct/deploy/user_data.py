@@ -5,7 +5,6 @@ import copy
 import salt.loader
 import salt.template
 
-from saltext_ec2xacct import values
 from saltext_ec2xacct.config import redact
 from saltext_ec2xacct.config import templates
 from saltext_ec2xacct.config.cloud import DRIVER
@@ -22,7 +21,7 @@ def of(host: HostConfig, render: bool) -> bytes | None:
     source = spec.user_data_source(settings)
     if not source:
         return None
-    renderer = settings.get("userdata_template", _renderer)
+    renderer = settings["userdata_template"]
     if isinstance(source, bytes):
         if renderer and not source.startswith(multipart.GZIP):
             raise ConfigError(
@@ -37,7 +36,7 @@ def of(host: HostConfig, render: bool) -> bytes | None:
     if not render:
         return None
     opts |= {"driver": DRIVER, **redact.without_aws_secrets(host.layered), **host.own_values}
-    path = settings.get("userdata_file", values.text)
+    path = settings["userdata_file"]
     with templates.unquoted(settings.at(f"userdata_file {path}" if path else "userdata")):
         return _render(source, renderer, opts | {"userdata_template": renderer}).encode()
 
@@ -55,16 +54,6 @@ def _render(source: str, renderer: str, opts: Document) -> str:
         context={"opts": plain},
     )
     return str(result.getvalue() if hasattr(result, "getvalue") else result)
-
-
-def _renderer(value: object, where: str) -> str | None:
-    try:
-        wanted = values.boolean(value, where)
-    except ConfigError:
-        return values.word(value, where)
-    if wanted:
-        raise ConfigError(f"{where} must name a renderer, such as jinja, or be False.")
-    return None
 
 
 def _require_available(renderer: str, opts: Document, where: str) -> None:

@@ -14,8 +14,9 @@ from saltext_ec2xacct.identity import slips
 from saltext_ec2xacct.identity.account import Account
 from saltext_ec2xacct.identity.settings import Identity
 from saltext_ec2xacct.identity.settings import RawSettings
+from saltext_ec2xacct.settings import table
 
-DEFAULT_REGION = "us-east-1"
+DEFAULT_REGION: str = table.SETTINGS["location"].default
 
 
 @dataclass
@@ -40,9 +41,8 @@ class Provider:
             return True
 
     def _enabled(self) -> bool:
-        value, where = self.settings.get("enabled"), f"{self.where}: enabled"
-        values.refuse_link(value, where)
-        return values.is_unset(value) or values.boolean(value, where)
+        values.refuse_link(self.settings.get("enabled"), f"{self.where}: enabled")
+        return bool(table.read(self.settings, "enabled", self.where))
 
     def as_enabled(self) -> "Provider":
         """Give a copy that can be called, for the commands that only ask who a provider is."""
@@ -73,14 +73,8 @@ class Provider:
         """List the regions that listings look in."""
         if self.override:
             return [self.region()]
-        extra = values.comma_words(self.settings.get("locations"), f"{self.where}: locations")
-        return _distinct(
-            [
-                self.region(),
-                *self._profile_regions(),
-                *(values.region(item, f"{self.where}: locations") for item in extra),
-            ]
-        )
+        extra = table.read(self.settings, "locations", self.where)
+        return _distinct([self.region(), *self._profile_regions(), *extra])
 
     def _profile_regions(self) -> list[str]:
         return [
@@ -95,7 +89,7 @@ class Provider:
             and self.stated_region() is None
             and bool(self.profiles)
             and region not in self._profile_regions()
-            and region not in values.comma_words(self.settings.get("locations"), self.where)
+            and region not in table.read(self.settings, "locations", self.where)
         )
 
     def account(self, region: str | None = None) -> Account:

@@ -1,10 +1,10 @@
 """The functions that list what a region offers. Each is named as the driver names it."""
 
-from saltext_ec2xacct import values
 from saltext_ec2xacct.ec2 import catalogue
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.functions.calls import Call
+from saltext_ec2xacct.settings import table
 
 
 def _skipped(call: Call) -> bool:
@@ -27,8 +27,8 @@ def avail_images(call: Call) -> query.Item:
     if _skipped(call):
         return {}
     layers = (call.args, call.provider.settings, call.master.config.opts)
-    owner = next((layer["owner"] for layer in layers if layer.get("owner")), "amazon")
-    return catalogue.images(call.home, values.comma_words(owner, "owner"))
+    owner = next((layer["owner"] for layer in layers if layer.get("owner")), None)
+    return catalogue.images(call.home, table.SETTINGS["owner"].read(owner, "owner"))
 
 
 def pricing(_call: Call) -> None:

@@ -19,7 +19,6 @@ CHAINED_SESSION_LIMIT = 3600
 SOURCE_KEYS = tuple(provider_keys.SOURCE)
 ROLE_OPTIONS = tuple(provider_keys.ROLE_OPTIONS)
 GUARD_KEYS = tuple(provider_keys.GUARD)
-CONNECTION_KEYS = tuple(provider_keys.CONNECTION)
 #: Everything that decides which account is reached, and as whom.
 IDENTITY_KEYS = table.in_scope("identity")
 #: Everything that chooses or guards the account or the region.

@@ -5,19 +5,13 @@ from collections.abc import Iterable
 
 from saltext_ec2xacct import spelling
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.settings import provider_keys
 
-#: What boto3, Terraform and Ansible call the keys of a source.
-SOURCE_SYNONYMS = {
-    "id": ("aws_access_key_id", "aws_access_key", "access_key_id", "access_key", "keyid"),
-    "key": ("aws_secret_access_key", "aws_secret_key", "secret_access_key", "secret_key"),
-    "token": ("aws_session_token", "session_token", "security_token"),
-    "aws_profile": ("profile_name",),
-}
 #: In a host, the words for a source may be the user's own, for templates.
 _IN_HOST = ("provider", "extends", "aws_profile")
 _IN_PROVIDER = {
-    **{key: key for key in ("extends", "enabled", *SOURCE_SYNONYMS)},
-    **{other: key for key, others in SOURCE_SYNONYMS.items() for other in others},
+    **{key: key for key in ("extends", "enabled", *provider_keys.SOURCE)},
+    **{other: key for key, source in provider_keys.SOURCE.items() for other in source.other_names},
     "profile": "aws_profile",
 }
 

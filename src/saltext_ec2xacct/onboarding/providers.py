@@ -22,8 +22,10 @@ from saltext_ec2xacct.onboarding import provider_file
 from saltext_ec2xacct.onboarding.organization import Member
 from saltext_ec2xacct.onboarding.provider_file import Earlier
 from saltext_ec2xacct.onboarding.provider_file import Entry
+from saltext_ec2xacct.settings import table
 
-_SECRETS = ("key", "token", "external_id")
+#: An access key's id is no secret without its key.
+_SECRETS = table.names(lambda setting: setting.secret == "account" and setting.name != "id")
 
 
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:

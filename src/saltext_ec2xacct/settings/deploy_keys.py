@@ -9,6 +9,7 @@ _MINION_KEYS = (
     Setting("grains", kinds.MAPPING, "The minion's grains.", default={}),
     Setting("root_dir", kinds.TEXT, "The folder beneath which its paths lie.", default="/"),
     Setting("pki_dir", kinds.TEXT, "The folder of its keys.", default="/etc/salt/pki/minion"),
+    Setting("hash_type", kinds.WORD, "The digest by which it takes fingerprints."),
     Setting("master_finger", kinds.WORD, "The fingerprint by which it knows its master."),
     Setting(
         "verify_master_pubkey_sign", kinds.BOOLEAN, "Whether it checks its master's signature."

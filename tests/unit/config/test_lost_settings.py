@@ -1,7 +1,5 @@
 """A setting that is blank, misplaced or misnamed never quietly changes where a call lands."""
 
-import copy
-
 import pytest
 from salt.exceptions import SaltCloudException
 
@@ -77,4 +75,4 @@ def test_another_region_does_not_hide_a_taken_name(fleet, how):
 def test_a_secret_under_another_tools_name_is_not_published(fleet):
     fleet.provider("prod", aws_secret_access_key="not-for-events")
     host = host_configs.of_profile(CloudConfig(fleet.client().opts), "prod-web", "web1", {})
-    assert copy.deepcopy(redact.for_deploy(host)[0])["aws_secret_access_key"] == redact.HIDDEN
+    assert redact.for_publishing(host)["aws_secret_access_key"] == redact.HIDDEN

@@ -9,7 +9,6 @@ import yaml
 
 from saltext_ec2xacct.config import keys
 from saltext_ec2xacct.ec2 import spec
-from saltext_ec2xacct.ec2 import volumes
 from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.errors import ConfigError
 
@@ -246,11 +245,3 @@ def test_peoples_own_keys_and_salts_are_not_near_misses():
 
     assert len(salts) > 30
     assert {key: keys.meant(key) for key in [*own, *salts] if keys.meant(key)} == {}
-
-
-def test_the_manual_has_every_key():
-    page = pathlib.Path(__file__).parents[3] / "docs" / "configuration.md"
-    documented = set(re.findall(r"`([\w.]+)`", page.read_text(encoding="utf-8")))
-    read = {*keys.PROVIDER, *keys.HOST, *keys.HOST_OR_MAIN, *keys.MAIN}
-
-    assert {*read, *volumes.KEYS} - documented == set()

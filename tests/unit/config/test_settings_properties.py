@@ -168,7 +168,11 @@ def test_quotes_and_dots_do_not_change_the_request(size, encrypted, quoted, dott
 
 @pytest.mark.sampled
 @settings(max_examples=EXAMPLES)
-@given(st.dictionaries(st.sampled_from([*keys.PROVIDER, "location"]), anything, max_size=2))
+@given(
+    st.dictionaries(
+        st.sampled_from([*table.in_scope("identity", "provider"), "location"]), anything, max_size=2
+    )
+)
 def test_any_provider_gives_an_identity_and_regions_or_a_message(held):
     role = {"role_arn": "arn:aws:iam::111111111111:role/salt"}
     provider = Provider("prod", role | held, {}, lambda: "master")

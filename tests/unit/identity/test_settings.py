@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.identity import settings
+from saltext_ec2xacct.settings import provider_keys
 
 ROLE = "arn:aws:iam::111111111111:role/salt"
 
@@ -98,7 +99,7 @@ def test_an_identity_prints_no_secret():
     )
 
 
-KEYS = st.sampled_from(settings.IDENTITY_KEYS + settings.CONNECTION_KEYS)
+KEYS = st.sampled_from([*settings.IDENTITY_KEYS, *provider_keys.CONNECTION])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | st.just(ROLE),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
