@@ -1,5 +1,7 @@
 """The two ways to hear from a host's script, each through the role and for one instance id."""
 
+import logging
+
 from saltext_ec2xacct.deploy import report
 from saltext_ec2xacct.deploy.report import Report
 from saltext_ec2xacct.ec2 import console
@@ -7,6 +9,8 @@ from saltext_ec2xacct.ec2 import run_command
 from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
+
+log = logging.getLogger(__name__)
 
 LOG = "/var/log/ec2xacct-deploy.log"
 
@@ -31,6 +35,9 @@ class Console:
         # EC2 keeps only the end of a console, so a report can scroll out of sight.
         self._latest = report.latest(self._printed, self._marker) or self._latest
         return self._latest
+
+    def abandon(self) -> None:
+        """Do nothing, since user data cannot be called back."""
 
     def likely_causes(self) -> str:
         """Say why no outcome may have come."""
@@ -81,6 +88,17 @@ class Command:
             )
         return found
 
+    def abandon(self) -> None:
+        """Cancel the command, unless it has started: half an install is worse than a whole one."""
+        if self._command_id and self._status in ("Pending", "Delayed"):
+            try:
+                run_command.cancel(self._account, self._instance_id, self._command_id)
+            except Failure as error:
+                log.warning(
+                    "Command %s can still start on %s, until deploy_timeout has passed. %s",
+                    *(self._command_id, self._instance_id, error),
+                )
+
     def likely_causes(self) -> str:
         """Say why no outcome may have come."""
         if not self._command_id:
@@ -92,6 +110,6 @@ class Command:
         if self._status.replace(" ", "") == "InProgress":
             return _SLOW
         return (
-            f"Command {self._command_id} is still {self._status}. Check that the SSM agent is "
+            f"Command {self._command_id} was still {self._status}. Check that the SSM agent is "
             "running, and that the subnet reaches ssmmessages and ec2messages."
         )

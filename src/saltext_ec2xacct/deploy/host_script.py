@@ -5,7 +5,9 @@ import gzip
 import hashlib
 import importlib.resources
 import json
+import math
 import shlex
+import time
 
 import salt.utils.cloud
 
@@ -18,6 +20,7 @@ from saltext_ec2xacct.errors import ConfigError
 _MOST_COMMAND = 64 * 1024
 #: cloud-init runs scripts in the order of their names, so the user's own come first.
 _FILE_NAME = "zz-ec2xacct"
+_HOOK_NAME = "ec2xacct-old-key"
 
 
 def marker_of(client_token: str) -> str:
@@ -58,7 +61,11 @@ def _render(deploy: Deploy, minion: dict[str, object], marker: str, id_prefix: s
         " ".join(["set --", *map(_quoted, installer.args)]),
         f'run() {{ {env} "$@" 3>&- 9>&-; }}',
     ]
-    template = importlib.resources.files("saltext_ec2xacct.deploy") / "host_script.sh"
+    return _filled("host_script.sh", settings)
+
+
+def _filled(name: str, settings: list[str]) -> str:
+    template = importlib.resources.files("saltext_ec2xacct.deploy") / name
     return template.read_text("utf-8").replace("# SETTINGS", "\n".join(settings))
 
 
@@ -68,9 +75,15 @@ def _quoted(text: str) -> str:
     return f"'{text}'" if quoted == text else quoted
 
 
-def as_user_data(script: str, own: bytes | None, where: str) -> bytes:
+def as_user_data(deploy: Deploy, script: str, own: bytes | None) -> bytes:
     """Add the script to the user's own user data. The result is gzipped only if it must be."""
-    whole = multipart.combine(own, script, _FILE_NAME, where) if own else script.encode()
+    where = deploy.where
+    hook = _filled("boothook.sh", [f"pki_dir={_quoted(deploy.pki_dir)}"])
+    ours = [
+        multipart.part("text/cloud-boothook", f"#cloud-boothook\n{hook}".encode(), _HOOK_NAME),
+        multipart.part("text/x-shellscript", script.encode(), _FILE_NAME),
+    ]
+    whole = multipart.combine(own or b"", ours, where)
     if len(whole) > MOST_USER_DATA:
         whole = _compress(whole)
     if len(whole) > MOST_USER_DATA:
@@ -82,8 +95,13 @@ def as_user_data(script: str, own: bytes | None, where: str) -> bytes:
     return whole
 
 
-def as_command(script: str, where: str) -> str:
-    """Wrap the script for Run Command, which would expand any ``{{ }}`` that it could see."""
+def as_command(deploy: Deploy, script: str) -> str:
+    """Wrap the script for Run Command, which would expand any ``{{ }}`` that it could see.
+
+    The command changes nothing unless it starts within the deploy's timeout from now.
+    """
+    where, now = deploy.where, time.time()
+    times = f"{int(now * 1000)} {math.ceil(now + deploy.timeout)}"
     packed = base64.b64encode(_compress(script.encode())).decode()
     if len(packed) > _MOST_COMMAND:
         raise ConfigError(
@@ -93,7 +111,7 @@ def as_command(script: str, where: str) -> str:
     return (
         "file=$(mktemp) || exit\n"
         "trap 'rm -f \"$file\"' EXIT\n"
-        f'echo {packed} | base64 -d | gzip -d >"$file" && sh "$file"'
+        f'echo {packed} | base64 -d | gzip -d >"$file" && sh "$file" {times}'
     )
 
 
@@ -106,6 +124,6 @@ def check_size(deploy: Deploy, own: bytes | None) -> None:
     """Refuse a script that will not fit its channel, or user data that it cannot join."""
     script = for_host(deploy, marker_of(""))
     if deploy.method == "ssm":
-        as_command(script, deploy.where)
+        as_command(deploy, script)
     else:
-        as_user_data(script, own, deploy.where)
+        as_user_data(deploy, script, own)

@@ -5,6 +5,9 @@ set -eu
 umask 022
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
+# Run Command gives the millisecond of its sending, and the second at which the master gives up.
+sent=${1:-} expiry=${2:-}
+
 # SETTINGS
 
 state=/var/lib/ec2xacct
@@ -39,8 +42,8 @@ report() {
         printf '%s\n' "$text" >&3
         return
     fi
-    # More than once, since a kernel message can land in the middle of a line.
-    for device in /dev/console /dev/ttyS0 /dev/console; do
+    # Twice, since a kernel message can land in a line. On RHEL, only ttyS0 reaches EC2.
+    for device in /dev/console /dev/ttyS0 /dev/console /dev/ttyS0; do
         [ ! -w "$device" ] || printf '\n%s\n' "$text" >>"$device" || :
     done
 }
@@ -62,6 +65,15 @@ await_cloud_init() {
         waited=$((waited + 1))
         sleep 1
     done
+}
+
+# SSM can deliver a command an hour late, when the key that it would replace is in use.
+refuse_if_late() {
+    [ "$(date +%s)" -le "$expiry" ] ||
+        fail "By this host's clock, $(date -u), deploy_timeout has passed. Nothing was changed."
+    latest=$(cat "$state/sent" 2>/dev/null) || :
+    [ "${latest:-0}" -le "$sent" ] || fail "A later deploy has run here. Nothing was changed."
+    echo "$sent" >"$state/sent"
 }
 
 minion_service() {
@@ -150,6 +162,7 @@ has openssl || fail "The image needs openssl, to make the minion's key."
 if [ "$(cat "$state/finished" 2>/dev/null)" = "$revision $(public_key)" ]; then
     key=$(public_key)
 else
+    [ "$method" != ssm ] || refuse_if_late
     minion_service stop || :
     make_key
     key=$(public_key)

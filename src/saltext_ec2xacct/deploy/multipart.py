@@ -1,4 +1,4 @@
-"""Joins a script to a user's own user data, as the MIME multipart that cloud-init reads."""
+"""Joins our scripts to a user's own user data, as the MIME multipart that cloud-init reads."""
 
 import base64
 import email
@@ -12,14 +12,14 @@ from saltext_ec2xacct.errors import ConfigError
 GZIP = b"\x1f\x8b"
 
 
-def combine(own: bytes, script: str, file_name: str, where: str) -> bytes:
+def combine(own: bytes, ours: list[bytes], where: str) -> bytes:
     """Return one document, from which cloud-init takes ``own`` as it would have alone."""
-    parts = [_part("text/x-shellscript", script.encode(), file_name)]
+    parts = list(ours)
     own = _decompressed(own, where)
     if "MIME-Version" in email.message_from_bytes(own):
         parts.insert(0, own)  # A whole message is a valid part.
     elif own.lstrip().startswith(b"#"):
-        parts.insert(0, _part("text/plain", own))  # cloud-init tells its kind by its first line.
+        parts.insert(0, part("text/plain", own))  # cloud-init tells its kind by its first line.
     elif own.strip():
         raise ConfigError(
             f"{where}: deploy_method: userdata can join only user data that is for cloud-init: "
@@ -39,7 +39,8 @@ def _decompressed(data: bytes, where: str) -> bytes:
         raise ConfigError(f"{where}: userdata is damaged gzip ({error}). Make it again.") from error
 
 
-def _part(content_type: str, content: bytes, file_name: str | None = None) -> bytes:
+def part(content_type: str, content: bytes, file_name: str | None = None) -> bytes:
+    """Give one part of a document, with its headers."""
     headers = [f"Content-Type: {content_type}"]
     if file_name:
         headers.append(f'Content-Disposition: attachment; filename="{file_name}"')

@@ -14,7 +14,9 @@ from saltext_ec2xacct.ec2 import boot
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.ec2.query import Params
+from saltext_ec2xacct.ec2.spec import Spec
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
@@ -22,6 +24,7 @@ from saltext_ec2xacct.master import minion_keys
 from saltext_ec2xacct.master.events import Place
 from saltext_ec2xacct.master.launches import Record
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.runtime import progress
 
 log = logging.getLogger(__name__)
@@ -44,7 +47,18 @@ def launch_parameters(
         return {}
     script = host_script.for_host(deploy, host_script.marker_of(token))
     own = own_user_data(params) or template.user_data  # Ours would displace the template's.
-    return {"UserData": host_script.as_user_data(script, own, deploy.where)}
+    return {"UserData": host_script.as_user_data(deploy, script, own)}
+
+
+def check_platform(deploy: Deploy | None, spec: Spec, lookups: Lookups) -> None:
+    """Refuse Windows where there is no launch to find it out, as in a plan."""
+    if deploy is None:
+        return
+    if spec.adopt:
+        if instances.get(lookups.account, spec.adopt).text("platform") == "windows":
+            raise _windows(deploy, f"instance {spec.adopt}")
+    elif image := boot.windows_image(lookups, spec):
+        raise _windows(deploy, f"image {image}")
 
 
 def check_id(master: Master, deploy: Deploy) -> None:
@@ -97,7 +111,7 @@ class _Deployment:
             return channels.Console(self.account, self.instance_id, marker)
         # Not the client token, which an adopted instance keeps from one deploy to the next.
         marker = host_script.marker_of(record.parts_token + self.instance_id)
-        command = host_script.as_command(host_script.for_host(deploy, marker), deploy.where)
+        command = host_script.as_command(deploy, host_script.for_host(deploy, marker))
         return channels.Command(self.account, self.instance_id, marker, command, deploy.timeout)
 
     def run(self) -> dict[str, object]:
@@ -127,8 +141,12 @@ class _Deployment:
                 waiting.Pace(self.deploy.timeout),
                 f"the deploy script on {self.instance_id} (deploy_timeout)",
             )
-        except waiting.Timeout as error:
-            raise Failure(f"{error} {self.channel.likely_causes()}") from error
+        except BaseException as error:
+            with interrupts.held():
+                self.channel.abandon()
+            if isinstance(error, waiting.Timeout):
+                raise Failure(f"{error} {self.channel.likely_causes()}") from error
+            raise
         if outcome.state == "failed":
             self._withdraw_key(self.accepted or outcome.public_key)
             lines = "".join(f"    {line}\n" for line in outcome.last_lines)

@@ -44,16 +44,16 @@ def of(host: HostConfig, render: bool) -> bytes | None:
 def _render(source: str, renderer: str, opts: Document) -> str:
     # Salt 3008 would hand the template proxies for its lists, which its Jinja cannot print.
     plain = copy.deepcopy(opts)
+    renderers = salt.loader.render(plain, {})
+    limits = opts.get("renderer_blacklist"), opts.get("renderer_whitelist")
+    # Salt takes "#! /bin/sh" or "#!bash" for renderers that it lacks, and gives {}. It sees a
+    # script in a text that starts "#!/".
+    named = salt.template.template_shebang(":string:", renderers, renderer, *limits, source)
+    guard = "" if named else "#!/"
     result = salt.template.compile_template(
-        ":string:",
-        salt.loader.render(plain, {}),
-        renderer,
-        opts.get("renderer_blacklist"),
-        opts.get("renderer_whitelist"),
-        input_data=source,
-        context={"opts": plain},
+        ":string:", renderers, renderer, *limits, input_data=guard + source, context={"opts": plain}
     )
-    return str(result.getvalue() if hasattr(result, "getvalue") else result)
+    return str(result.getvalue() if hasattr(result, "getvalue") else result).removeprefix(guard)
 
 
 def _require_available(renderer: str, opts: Document, where: str) -> None:

@@ -5,7 +5,9 @@ import logging
 from dataclasses import dataclass
 
 from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.ec2.query import Params
+from saltext_ec2xacct.ec2.spec import Spec
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.identity.account import Account
 
@@ -38,6 +40,18 @@ def template(account: Account, specification: Params | None) -> Template:
         has_profile=data.find("iamInstanceProfile") is not None,
         user_data=base64.b64decode(query.text(data, "userData")),
     )
+
+
+def windows_image(lookups: Lookups, spec: Spec) -> str | None:
+    """Give the image that a launch would boot, if it is Windows. Hosts share the answer."""
+    image, named = spec.option("ImageId"), spec.option("LaunchTemplate")
+    if spec.image and not image:
+        image = lookups.image_id(spec.image, spec.image_owners, spec.where)
+    key = ("windows", image or repr(named))
+    if key not in lookups.known:
+        image = image or template(lookups.account, named).image_id
+        lookups.known[key] = image if is_windows(lookups.account, image) else ""
+    return str(lookups.known[key]) or None
 
 
 def is_windows(account: Account, image: str) -> bool:

@@ -26,8 +26,9 @@ class Invocation:
 def send(account: Account, instance_id: str, command: str, timeout: float) -> str | None:
     """Send the command and return its id, or None if the instance's agent has not registered.
 
-    It does not start after ``timeout``, but may run past it: half an install is worse than a
-    late one. There is no client token, so the command must be safe to run twice.
+    It may run past ``timeout``: half an install is worse than a late one. SSM adds the time to
+    run to the time to deliver, and takes no client token, so the command must be safe to start
+    late and to run twice.
     """
     seconds = min(math.ceil(timeout), _LONGEST_RUN)
     try:
@@ -45,6 +46,11 @@ def send(account: Account, instance_id: str, command: str, timeout: float) -> st
             return None
         raise
     return str(reply["Command"]["CommandId"])
+
+
+def cancel(account: Account, instance_id: str, command_id: str) -> None:
+    """Ask SSM not to deliver a command, which it does not promise."""
+    account.call("ssm", "CancelCommand", CommandId=command_id, InstanceIds=[instance_id])
 
 
 def invocation(account: Account, instance_id: str, command_id: str) -> Invocation | None:

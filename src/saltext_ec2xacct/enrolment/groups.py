@@ -14,8 +14,12 @@ from saltext_ec2xacct.deploy import deploy_settings
 from saltext_ec2xacct.deploy import host_script
 from saltext_ec2xacct.deploy import multipart
 from saltext_ec2xacct.deploy import user_data
+from saltext_ec2xacct.ec2 import boot
 from saltext_ec2xacct.ec2 import marks
+from saltext_ec2xacct.ec2 import spec
+from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.errors import Failure
 
 _ANY_ID = "-i-" + "0" * 17
 
@@ -52,7 +56,23 @@ def user_data_of(config: CloudConfig, profile: str, warnings: list[str]) -> byte
     if not deploy_settings.auto_enrolls(host.profile, host.where):
         warnings.append(f"Profile '{profile}' lacks auto_enroll: True, so its keys stay pending.")
     script = host_script.for_group(settings, profile)
-    return host_script.as_user_data(script, user_data.of(host, True), host.where)
+    return host_script.as_user_data(settings, script, user_data.of(host, True))
+
+
+def _refuse_windows(host: HostConfig, warnings: list[str]) -> None:
+    """Check the image, if the profile names one. The user data is of use even if AWS is not."""
+    settings = host.settings()
+    if not settings.as_written("image"):
+        return
+    settings.raw = {"size": "any"} | values.without_unset(settings.raw)
+    try:
+        lookups = Lookups(host.ours.account(host.region))
+        image = boot.windows_image(lookups, spec.parse(settings, host.name, None))
+    except Failure as error:
+        warnings.append(f"The check that the image is not Windows is skipped: {error}")
+        return
+    if image:
+        raise ConfigError(f"{host.where}: image {image} is Windows, and this script is for Linux.")
 
 
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
@@ -63,6 +83,7 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     profile = values.text(args["profile"], "profile")
     warnings: list[str] = []
     whole = user_data_of(cloud.config, profile, warnings)
+    _refuse_windows(member_of(cloud.config, profile), warnings)
     if values.boolean(args["base64"], "base64"):
         whole = base64.b64encode(whole)
     try:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from saltext_ec2xacct.config.host_configs import HostConfig
+from saltext_ec2xacct.deploy import scripted
 from saltext_ec2xacct.ec2 import request
 from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.errors import AwsError
@@ -225,6 +226,8 @@ def _check(
 
 def _resolve(checked: Checked, lookups: Lookups, rehearsal: bool) -> str | None:
     spec = checked.spec
+    if rehearsal:
+        scripted.check_platform(checked.deploy, spec, lookups)
     if spec.adopt:
         return spec.adopt
     resolved, login = request.resolve(spec, lookups), checked.login

@@ -38,10 +38,7 @@ def _findings(
         has_profile = bool(instance.text("iamInstanceProfile/arn"))
     else:
         template = boot.template(account, spec.option("LaunchTemplate"))
-        image = spec.option("ImageId") or template.image_id
-        if spec.image and not spec.option("ImageId"):
-            image = Lookups(account).image_id(spec.image, spec.image_owners, spec.where)
-        windows = boot.is_windows(account, image)
+        windows = bool(boot.windows_image(Lookups(account), spec))
         size = spec.option("InstanceType") or template.size
         has_profile = bool(spec.option("IamInstanceProfile")) or template.has_profile
     if windows:

@@ -102,7 +102,7 @@ def _of_host(host: HostConfig, warnings: list[str]) -> Needs:
         if launch.option("LaunchTemplate"):
             needs.actions.add("ec2:DescribeLaunchTemplateVersions")
         if method == "ssm":
-            needs.actions.add("ssm:GetCommandInvocation")
+            needs.actions |= {"ssm:GetCommandInvocation", "ssm:CancelCommand"}
             needs.documents.add(("ssm:SendCommand", run_command.DOCUMENT))
     elif deployed or settings.raw.get("inline_script"):
         if not settings.raw.get("win_installer"):

@@ -1,9 +1,11 @@
 """Systems Manager's Run Command, carried out by the sandbox's guest."""
 
 import json
+from concurrent.futures import Future
 
 from saltext_ec2xacct.sandbox import backend
 from saltext_ec2xacct.sandbox import wire
+from saltext_ec2xacct.sandbox.guests import Outcome
 from saltext_ec2xacct.sandbox.wire import Refusal
 from saltext_ec2xacct.sandbox.wire import Reply
 from saltext_ec2xacct.sandbox.wire import Request
@@ -12,6 +14,10 @@ from saltext_ec2xacct.sandbox.world import World
 _DOCUMENT = "AWS-RunShellScript"
 _MOST_PARAMETERS = 97 * 1024
 _MOST_STDOUT, _MOST_STDERR = 24000, 8000
+
+
+class _Undelivered(Future[Outcome]):
+    """A command that has not reached its agent, and so can still be cancelled."""
 
 
 def send(request: Request, world: World) -> Reply:
@@ -36,8 +42,22 @@ def send(request: Request, world: World) -> Reply:
     command_id = wire.request_id()
     commands = world.places[request.account, request.region].commands
     for instance_id in instance_ids:
-        commands[command_id, instance_id] = guest.run(instance_id, command)
+        commands[command_id, instance_id] = (
+            _Undelivered() if world.habits.agent_offline else guest.run(instance_id, command)
+        )
     return Reply.of_json({"Command": {"CommandId": command_id, "Status": "Pending"}})
+
+
+def cancel(request: Request, world: World) -> Reply:
+    """Answer CancelCommand. AWS does not promise to stop a command that has started."""
+    commands = world.places[request.account, request.region].commands
+    found = [one for ids, one in commands.items() if ids[0] == request.params.get("CommandId")]
+    if not found:
+        raise Refusal("InvalidCommandId", "")
+    for command in found:
+        if isinstance(command, _Undelivered):
+            command.cancel()
+    return Reply.of_json({})
 
 
 def invocation(request: Request, world: World) -> Reply:
@@ -47,8 +67,12 @@ def invocation(request: Request, world: World) -> Reply:
     running = commands.get((ids["CommandId"], ids["InstanceId"]))
     if running is None:
         raise Refusal("InvocationDoesNotExist", "")
-    code, stdout, stderr = running.result() if running.done() else (-1, "", "")
-    status = {-1: "InProgress", 0: "Success"}.get(code, "Failed")
+    if isinstance(running, _Undelivered):
+        code, stdout, stderr = -1, "", ""
+        status = "Cancelled" if running.cancelled() else "Delayed"
+    else:
+        code, stdout, stderr = running.result() if running.done() else (-1, "", "")
+        status = {-1: "InProgress", 0: "Success"}.get(code, "Failed")
     return Reply.of_json(
         {
             **ids,

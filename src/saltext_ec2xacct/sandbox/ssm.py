@@ -65,6 +65,7 @@ def _list_associations(request: Request, world: World) -> Reply:
 _HANDLERS = {
     "GetCommandInvocation": run_command.invocation,
     "SendCommand": run_command.send,
+    "CancelCommand": run_command.cancel,
     "CreateAssociation": _create_association,
     "DescribeAssociation": _describe_association,
     "GetParameter": _get_parameter,

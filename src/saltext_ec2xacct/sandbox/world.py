@@ -71,6 +71,8 @@ class Habits:
     #: What answers user data and Run Command. With None, nothing does, and no agent registers.
     #: The default runs nothing, and reports a new key, kept in ``public_keys`` by instance id.
     guest: Guest | None = field(default_factory=PretendedGuest)
+    #: Whether Run Command takes a command and never delivers it.
+    agent_offline: bool = False
     #: Each Windows instance's password.
     windows_password: str = "Sandbox-Pa55word"
     #: Whether an image, key pair, subnet, group or instance profile exists once it is asked for.

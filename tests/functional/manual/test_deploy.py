@@ -33,7 +33,7 @@ def test_a_private_subnet_and_a_group_get_their_keys_accepted(fleet):
     assert salt.accepted_keys() == ["web1"]
 
     user_data = run("salt-run ec2xacct.userdata").rstrip("\n")
-    assert base64.b64decode(user_data, validate=True).startswith(b"#!/bin/sh\n")
+    assert base64.b64decode(user_data, validate=True).startswith(b"MIME-Version: 1.0\n")
     template = re.search(r"--launch-template-data '(.*?\n})'", PAGE, re.DOTALL)[1]
     data = json.loads(template.replace("'\"$userdata\"'", user_data))
     ec2.create_launch_template(LaunchTemplateName="workers", LaunchTemplateData=data)

@@ -83,6 +83,14 @@ def test_a_fault_in_a_template_is_placed_and_not_quoted(fleet, caplog, fault):
     assert "5ecret" not in f"{refusal.value} {caplog.text}"
 
 
+@pytest.mark.parametrize("first", ["#! /bin/bash", "#!bash", "\n#!\t/bin/sh", "#!/bin/sh", "#!"])
+def test_the_first_line_of_a_script_does_not_choose_the_renderer(fleet, first):
+    template = first + "\necho {{ opts['name'] }}\n"
+    host = host_of(fleet, userdata=template, userdata_template="jinja")
+
+    assert user_data.of(host, render=True).decode() == f"{first}\necho web1\n"
+
+
 def test_a_template_can_print_lists_and_mappings(fleet):
     fleet.salt.configure("cloud", sites={"a": [1]})
     template = "{{ opts['packages'] }} {{ opts['sites'] | json }} {{ opts['name'] }}\n"

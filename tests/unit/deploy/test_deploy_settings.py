@@ -13,7 +13,7 @@ from tests.support.deploying import FINGER
 from tests.support.deploying import public_key
 from tests.support.deploying import settings_of
 
-RELEASE = ["stable", str(salt.version.__saltstack_version__.major)]
+RELEASE = ["stable", "3007"]
 
 
 @pytest.fixture
@@ -54,8 +54,25 @@ def test_the_fingerprint_is_this_masters_unless_one_is_configured(on_a_master, h
         (["onedir", 3007], ["onedir", "3007"]),
     ],
 )
-def test_the_masters_major_version_is_installed_unless_script_args_name_one(written, passed):
+def test_the_masters_release_is_installed_unless_script_args_name_one(monkeypatch, written, passed):
+    run_salt(monkeypatch, "3007.9")
+
     assert settings_of(script_args=written).installer.args == passed
+
+
+@pytest.mark.parametrize(
+    ("master", "asked"),
+    [("3006.9", "3006"), ("3008.4", "3008.4"), ("3008.4+7.g1a2b3c4", "3008.4"), ("3009.0rc1",) * 2],
+)
+def test_a_line_with_no_repository_of_its_own_is_pinned_to_a_release(monkeypatch, master, asked):
+    run_salt(monkeypatch, master)
+
+    assert settings_of().installer.args == ["stable", asked]
+
+
+def run_salt(monkeypatch, version):
+    parsed = salt.version.SaltStackVersion.parse(version)
+    monkeypatch.setattr(salt.version, "__saltstack_version__", parsed)
 
 
 def test_the_main_file_is_beneath_the_profile():

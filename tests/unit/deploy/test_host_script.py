@@ -1,13 +1,15 @@
 """The script that we generate, run by a real shell in a scratch root."""
 
+import email
 import hashlib
 import shutil
 import stat
 import subprocess
+import time
+import types
 
 import pytest
 import salt.config
-import salt.version
 import yaml
 
 from saltext_ec2xacct.deploy import host_script
@@ -20,7 +22,6 @@ from tests.support.deploying import settings_of
 
 INSTANCE = "i-0123456789abcdef0"
 PKI = "/etc/salt/pki/minion"
-MAJOR = str(salt.version.__saltstack_version__.major)
 
 
 @pytest.fixture
@@ -29,15 +30,30 @@ def machine(tmp_path):
         yield guest.machine(INSTANCE)
 
 
+def user_data(own=None, **settings):
+    deploy = settings_of(**settings)
+    return host_script.as_user_data(deploy, host_script.for_host(deploy, "one"), own)
+
+
 def boot(machine, own=None, **settings):
-    script = host_script.for_host(settings_of(**settings), "one")
-    machine.boot(host_script.as_user_data(script, own, "")).result(60)
+    machine.boot(user_data(own, **settings)).result(60)
     return report.latest(machine.read("/dev/console"), "one")
 
 
+def run_boothook(machine):
+    parts = email.message_from_bytes(user_data()).walk()
+    (hook,) = (part for part in parts if part.get_content_type() == "text/cloud-boothook")
+    machine.write("/run/hook", hook.get_payload(decode=True).removeprefix(b"#cloud-boothook\n"))
+    assert machine.run("/run/hook").result(60).status == 0
+
+
+def command(marker="one", **settings):
+    deploy = settings_of("ssm", **settings)
+    return host_script.as_command(deploy, host_script.for_host(deploy, marker))
+
+
 def send(machine, marker="one", **settings):
-    script = host_script.for_host(settings_of("ssm", **settings), marker)
-    return machine.run(host_script.as_command(script, ""))
+    return machine.run(command(marker, **settings))
 
 
 def outcome(running, marker="one"):
@@ -56,7 +72,7 @@ def test_it_installs_configures_and_starts_a_minion_and_reports_only_its_public_
 
     assert (found.state, found.public_key) == ("ready", machine.read(f"{PKI}/minion.pub"))
     assert machine.history() == ["own", "installed", "enable", "start"]
-    assert arguments(machine) == ["stable", MAJOR]
+    assert arguments(machine) == settings_of().installer.args
     config = yaml.safe_load(machine.read("/etc/salt/minion"))
     assert [config[key] for key in ("id", "master", "master_finger")] == [
         "web1",
@@ -108,7 +124,8 @@ def test_an_image_keeps_its_salt_and_loses_its_key(machine):
 
 
 def test_a_command_that_is_sent_twice_keeps_its_key_and_does_not_restart_the_minion(machine):
-    both = [send(machine), send(machine)]
+    sent = command()
+    both = [machine.run(sent), machine.run(sent)]
 
     first, second = map(outcome, both)
 
@@ -220,7 +237,7 @@ def test_shellcheck_passes_the_script_and_the_command(tmp_path):
     scripts = {
         "host": host_script.for_host(settings_of(), "one"),
         "group": host_script.for_group(awkward, "web"),
-        "command": host_script.as_command("true", ""),
+        "command": host_script.as_command(settings_of(), "true"),
     }
     for name, script in scripts.items():
         (tmp_path / name).write_text(script)
@@ -230,3 +247,45 @@ def test_shellcheck_passes_the_script_and_the_command(tmp_path):
     )
 
     assert (checked.returncode, checked.stdout) == (0, "")
+
+
+def test_the_serial_port_gets_each_report_twice_when_it_is_not_the_console(machine):
+    machine.write("/dev/ttyS0", "")
+
+    boot(machine)
+
+    assert machine.read("/dev/ttyS0").count("ec2xacct one ready ") == 2
+
+
+@pytest.mark.parametrize("late", ["deploy_timeout has passed", "A later deploy has run"])
+def test_a_command_that_comes_late_leaves_the_live_key(machine, monkeypatch, late):
+    then = time.time() - (1000 if "timeout" in late else 5)
+    with monkeypatch.context() as patch:
+        patch.setattr(host_script, "time", types.SimpleNamespace(time=lambda: then))
+        abandoned = command("abandoned")
+    live = boot(machine) if "timeout" in late else outcome(send(machine))
+    history = machine.history()
+
+    found = outcome(machine.run(abandoned), "abandoned")
+
+    assert (machine.read(f"{PKI}/minion.pub"), machine.history()) == (live.public_key, history)
+    assert (found.state, late in found.last_lines[-1]) == ("failed", True)
+
+
+@pytest.mark.parametrize(
+    "occasion", ["a new instance", "a reboot", "a reboot with our files gone", "cloud-init clean"]
+)
+def test_the_boothook_takes_the_key_only_from_an_instance_that_inherited_it(machine, occasion):
+    boot(machine)
+    machine.write("/run/history", "")
+    if occasion != "cloud-init clean":
+        machine.write(f"/var/lib/cloud/instances/{INSTANCE}/sem/config_scripts_user", "")
+    if occasion == "a reboot with our files gone":
+        shutil.rmtree(machine.path("/var/lib/ec2xacct"))
+    if new := occasion == "a new instance":
+        machine.write("/var/lib/cloud/data/instance-id", "i-0fedcba9876543210\n")
+
+    run_boothook(machine)
+
+    assert machine.history() == (["stop"] if new else [])
+    assert machine.path(f"{PKI}/minion.pem").exists() != new

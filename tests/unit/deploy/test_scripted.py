@@ -3,14 +3,17 @@
 import base64
 import gzip
 from concurrent.futures import Future
+from unittest import mock
 
 import pytest
 from salt.exceptions import SaltCloudSystemExit
 
 from saltext_ec2xacct.deploy import minion
 from saltext_ec2xacct.deploy import report
+from saltext_ec2xacct.ec2 import run_command
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.sandbox import guests
+from tests.support import applying
 from tests.support import driver
 from tests.support import guest as confinement
 from tests.support import safety
@@ -324,3 +327,45 @@ def test_what_cannot_work_is_refused_before_the_launch(prod, method, settings, m
     assert message in failure(prod, method, **settings)
 
     assert (prod.writes(), safety.keys(prod)) == ([], {})
+
+
+@pytest.mark.parametrize("end", ["timeout", "interrupt", "denied"])
+def test_a_command_that_nobody_waits_for_is_cancelled(prod, monkeypatch, caplog, end):
+    prod.aws.habits.agent_offline = True
+    if end == "interrupt":
+        monkeypatch.setattr(run_command, "invocation", mock.Mock(side_effect=KeyboardInterrupt))
+    if end == "denied":
+        prod.aws.fail("CancelCommand", code="AccessDeniedException")
+
+    assert "is kept for inspection" in failure(prod, "ssm", deploy_timeout=3)
+
+    (cancel,) = prod.aws.calls("CancelCommand")
+    assert (cancel.account, cancel.params["InstanceIds"]) == (PROD, [*safety.ids(prod)])
+    assert (cancel.outcome != "ok") == ("can still start" in caplog.text) == (end == "denied")
+
+
+def test_a_command_that_has_started_is_left_to_end(prod, monkeypatch):
+    monkeypatch.setattr(prod.aws.habits.guest, "run", lambda *_: Future())
+
+    assert "Its script is still running" in failure(prod, "ssm", deploy_timeout=3)
+    assert prod.aws.calls("CancelCommand") == []
+
+
+@pytest.mark.parametrize("source", ["image", "launch_options", "instance_id"])
+def test_a_plan_refuses_windows_as_a_create_does(prod, source):
+    image, ec2 = prod.aws.add_image("windows", windows=True), prod.aws.client("ec2", PROD)
+    ec2.create_launch_template(LaunchTemplateName="win", LaunchTemplateData={"ImageId": image})
+    running = ec2.run_instances(ImageId=image, MinCount=1, MaxCount=1)["Instances"][0]
+    settings = {
+        "image": {"image": "windows"},
+        "launch_options": {
+            "image": None,
+            "launch_options": {"LaunchTemplate": {"LaunchTemplateName": "win"}},
+        },
+        "instance_id": {"instance_id": running["InstanceId"]},
+    }[source]
+    prod.profile("prod-web", deploy_method="ssm", **settings)
+
+    (row,) = applying.plan(prod)["hosts"]
+
+    assert "is Windows, and deploy_method: ssm is for Linux" in row["error"]

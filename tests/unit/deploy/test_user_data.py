@@ -68,13 +68,17 @@ def script():
     return host_script.for_host(settings_of(script_env={"NOTE": AWKWARD}), "one")
 
 
+def joined(own):
+    return host_script.as_user_data(settings_of(), script(), own)
+
+
 @pytest.fixture(scope="module")
 def parsed():
     """Each kind's parts, alone and with our script."""
     library = pathlib.Path(UNPACKED, "usr/lib/python3/dist-packages")
     require(library.is_dir(), f"cloud-init's package, unpacked in {UNPACKED}")
-    blobs = [*OWN.values(), *(host_script.as_user_data(script(), o, "") for o in OWN.values())]
-    blobs.append(host_script.as_user_data(script(), None, ""))
+    blobs = [*OWN.values(), *(joined(o) for o in OWN.values())]
+    blobs.append(joined(None))
     command = [sys.executable, "-c", PARSE, library]
     ended = subprocess.run(command, input=pickle.dumps(blobs), stdout=subprocess.PIPE, check=True)
     *parts, ours = pickle.loads(ended.stdout)
@@ -83,23 +87,27 @@ def parsed():
 
 @pytest.mark.parametrize("kind", OWN)
 def test_cloud_init_finds_the_users_parts_unchanged_and_then_ours(parsed, kind):
-    alone, (*theirs, ours) = parsed[kind]
+    alone, (*theirs, hook, ours) = parsed[kind]
 
     assert theirs == alone
     assert not {"text/plain", "text/x-not-multipart"} & {part[1] for part in theirs}
+    assert hook[1] == "text/cloud-boothook"
     assert ours[1:] == ("text/x-shellscript", script())
     assert ours[0] > max("runcmd", *(part[0] for part in theirs))
 
 
 def test_cloud_init_finds_our_script_alone(parsed):
-    assert parsed[None] == [("part-001", "text/x-shellscript", script())]
+    hook, ours = parsed[None]
+
+    assert hook[2].startswith("#cloud-boothook\n#!/bin/sh\n")
+    assert ours == ("zz-ec2xacct", "text/x-shellscript", script())
 
 
 def test_the_same_parts_give_the_same_bytes_at_any_time(monkeypatch):
-    first = host_script.as_user_data(script(), OWN["gzipped to fit"], "")
+    first = joined(OWN["gzipped to fit"])
     monkeypatch.setattr(gzip.time, "time", lambda: 1e9)
 
-    assert host_script.as_user_data(script(), OWN["gzipped to fit"], "") == first
+    assert joined(OWN["gzipped to fit"]) == first
     assert len(first) <= 16384
 
 

@@ -288,3 +288,12 @@ def test_user_data_that_could_not_enrol_is_refused(group, profile, settings, mes
     result = run(group, "userdata", profile)
 
     assert (result["retcode"], message in result["error"]) == (1, True), result
+
+
+def test_no_user_data_is_printed_for_windows(group):
+    group.profile("workers", image=group.aws.add_image("windows", windows=True))
+
+    assert "is Windows" in run(group, "userdata", "workers")["error"]
+
+    group.aws.fail("DescribeImages", code="AuthFailure")
+    assert "not Windows is skipped" in run(group, "userdata", "workers")["warnings"][0]

@@ -20,7 +20,10 @@ def prod(fleet):
     ("settings", "added"),
     [
         ({"deploy_method": "userdata"}, "GetConsoleOutput DescribeImages"),
-        ({"deploy_method": "ssm"}, "ssm:SendCommand ssm:GetCommandInvocation DescribeImages"),
+        (
+            {"deploy_method": "ssm"},
+            "ssm:SendCommand ssm:GetCommandInvocation ssm:CancelCommand DescribeImages",
+        ),
         ({"deploy_method": "ssm", "deploy": False}, ""),
         ({"auto_enroll": True, "deploy": False}, "GetConsoleOutput"),
     ],
