@@ -40,11 +40,10 @@ def boot(machine, own=None, **settings):
     return report.latest(machine.read("/dev/console"), "one")
 
 
-def run_boothook(machine):
+def boothook():
     parts = email.message_from_bytes(user_data()).walk()
     (hook,) = (part for part in parts if part.get_content_type() == "text/cloud-boothook")
-    machine.write("/run/hook", hook.get_payload(decode=True).removeprefix(b"#cloud-boothook\n"))
-    assert machine.run("/run/hook").result(60).status == 0
+    return hook.get_payload(decode=True).decode().removeprefix("#cloud-boothook\n")
 
 
 def command(marker="one", **settings):
@@ -237,6 +236,7 @@ def test_shellcheck_passes_the_script_and_the_command(tmp_path):
     scripts = {
         "host": host_script.for_host(settings_of(), "one"),
         "group": host_script.for_group(awkward, "web"),
+        "boothook": boothook(),
         "command": host_script.as_command(settings_of(), "true"),
     }
     for name, script in scripts.items():
@@ -285,7 +285,7 @@ def test_the_boothook_takes_the_key_only_from_an_instance_that_inherited_it(mach
     if new := occasion == "a new instance":
         machine.write("/var/lib/cloud/data/instance-id", "i-0fedcba9876543210\n")
 
-    run_boothook(machine)
+    assert machine.run(boothook()).result(60).status == 0
 
     assert machine.history() == (["stop"] if new else [])
     assert machine.path(f"{PKI}/minion.pem").exists() != new
