@@ -172,8 +172,8 @@ def cases(calls, how):
             yield call, length
 
 
-def changes_and_some_reads(calls, number):
-    """Give the calls at which to send this signal: each that changes something, and two others."""
-    reads = [call for call in calls if call[0].startswith(("AssumeRole", "Describe", "Get"))]
-    taken = some(reads, 2, int(number))
-    return [call for call in calls if call not in reads or call in taken]
+def changes_and_some_reads(calls, salt, reads=2):
+    """Give each call that changes something, and a few others, which ``salt`` chooses."""
+    others = [call for call in calls if call[0].startswith(("AssumeRole", "Describe", "Get"))]
+    taken = some(others, reads, salt)
+    return [call for call in calls if call not in others or call in taken]

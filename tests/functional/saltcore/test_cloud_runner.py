@@ -1,5 +1,7 @@
 """Every function of the cloud runner gives the same, whether it is Salt's or ours."""
 
+import importlib
+
 import pytest
 import salt.config
 import salt.loader
@@ -32,7 +34,11 @@ def test_creating_querying_acting_and_destroying(fleet, runner):
     assert fleet.live() == [(STAGE, "web2")]
 
 
-def test_catalogues(fleet, runner):
+def test_catalogues(fleet, runner, monkeypatch):
+    # moto takes seconds to list them all, which test_sizes_are_asked_of_ec2 has it do.
+    types = importlib.import_module("moto.ec2.models.instance_types")
+    monkeypatch.setattr(types, "INSTANCE_TYPES", {"t3.micro": types.INSTANCE_TYPES["t3.micro"]})
+
     assert "eu-west-1" in runner["cloud.list_locations"]("prod")["prod"]["ec2"]
     assert fleet.aws.image in runner["cloud.list_images"]("prod")["prod"]["ec2"]
     assert "t3.micro" in runner["cloud.list_sizes"]("prod")["prod"]["ec2"]["General Purpose"]

@@ -12,10 +12,10 @@ from tests.support.applying import only
 from tests.support.fleet import PROD
 from tests.support.safety import kinds
 from tests.support.safety import skip_pauses
-from tests.support.sampling import some
 from tests.support.sweep import HOWS
 from tests.support.sweep import Sweep
 from tests.support.sweep import cases
+from tests.support.sweep import changes_and_some_reads
 
 pytestmark = [pytest.mark.slow, pytest.mark.sampled]
 
@@ -88,13 +88,8 @@ def sweep(fleet, monkeypatch, caplog):
 
 
 def dealt(calls):
-    """Give each call one kind of fault, and of a read that is repeated take only two.
-
-    The seed chooses which. With ``all``, every call gets every kind.
-    """
-    for action in sorted({call[0] for call in calls if call[0].startswith("Describe")}):
-        taken = some([call for call in calls if call[0] == action], 2, action)
-        calls = [call for call in calls if call[0] != action or call in taken]
+    """Give each change and a few of the reads one kind of fault, or every call every kind."""
+    calls = changes_and_some_reads(calls, "apply", reads=5)
     for how in HOWS:
         for call, length in cases(calls, how):
             yield call, how, length
