@@ -57,6 +57,7 @@ def read_providers(opts: Document, sources: Sources | None = None) -> dict[str, 
             profiles[alias],
             host_id,
             location,
+            functools.partial(provider_warnings.refuse_lost, sources),
         )
         for alias, drivers in opts.get("providers", {}).items()
         if DRIVER in drivers

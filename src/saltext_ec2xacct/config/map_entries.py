@@ -1,11 +1,11 @@
 """Checks a map as it is written. Core's own reading of one hides slips, or crashes on them."""
 
+from collections.abc import Collection
 from collections.abc import Iterator
 from collections.abc import Mapping
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import keys
-from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.errors import ConfigError
 
@@ -15,10 +15,10 @@ _SETTINGS = keys.KNOWN | {
 }
 
 
-def check(written: object, profiles: Document) -> None:
-    """Refuse an entry that would not give the hosts that were meant. Other drivers' are Salt's."""
+def check(written: object, profiles: Collection[str]) -> None:
+    """Refuse an entry of these profiles that would not give the hosts that were meant."""
     for profile, entries in written.items() if isinstance(written, Mapping) else ():
-        if not str(profiles.get(profile, {}).get("provider")).endswith(f":{DRIVER}"):
+        if profile not in profiles:
             continue
         where, seen = f"In the map, under '{profile}'", set()
         for name, settings in _hosts(entries, where):

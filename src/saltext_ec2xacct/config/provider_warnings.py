@@ -1,6 +1,5 @@
 """Finds what a provider states to no effect, where that may change its account or region."""
 
-import contextlib
 from collections.abc import Iterator
 from collections.abc import Mapping
 
@@ -8,29 +7,33 @@ from saltext_ec2xacct import spelling
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import keys
 from saltext_ec2xacct.config.sources import Sources
-from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity.settings import GUARD_KEYS
 from saltext_ec2xacct.spelling import KeyWarning
 
-_CHOOSING = ("id", "key", "aws_profile", "location", *GUARD_KEYS)
+#: Left blank, these give another account or no guard.
+_CHOOSING = ("id", "key", "aws_profile", "allowed_account_ids")
 #: Unlike id, key and location, no tag or minion setting would have these names.
 _NEVER_NESTED = ("aws_profile", "external_id", *GUARD_KEYS)
 
 
 def of_provider(provider: Provider, sources: Sources) -> list[KeyWarning]:
-    """List a provider's warnings. One about its role costs a call to STS, to name the account."""
+    """List a provider's warnings."""
     warnings = spelling.ignored(provider.where, keys.slips(provider.settings, in_provider=True))
-    warnings += (KeyWarning(f"{provider.where}: {fault}") for fault in _lost(provider, sources))
+    blanks = _blank(provider, sources, ("location", "forbidden_account_ids"))
+    return warnings + [KeyWarning(f"{provider.where}: {fault}") for fault in blanks]
+
+
+def refuse_lost(sources: Sources, provider: Provider) -> None:
+    """Refuse a role, source or guard that is blank or misplaced, and so would have no effect."""
     if fault := _lost_role(provider, sources):
-        warnings.append(
-            KeyWarning(
-                f"{provider.where}: role_arn {fault}, so the provider reaches "
-                f"{_account_reached(provider)}. State the role beside driver, or write "
-                "role_arn: False for none."
-            )
+        raise ConfigError(
+            f"{provider.where}: role_arn {fault}, so calls could reach the wrong account. State "
+            "the role beside driver, or write role_arn: False for none."
         )
-    return warnings
+    if faults := [*_blank(provider, sources, _CHOOSING), *_nested(provider)]:
+        raise ConfigError(f"{provider.where}: {' '.join(faults)}")
 
 
 def of_main_file(sources: Sources) -> list[KeyWarning]:
@@ -42,14 +45,19 @@ def of_main_file(sources: Sources) -> list[KeyWarning]:
     )
 
 
-def _lost(provider: Provider, sources: Sources) -> Iterator[str]:
-    """Describe the credentials, guards and region that are left blank or indented too far."""
+def _blank(provider: Provider, sources: Sources, among: tuple[str, ...]) -> Iterator[str]:
+    """Describe each of these keys that is left blank."""
     settings = provider.settings
-    for key in _CHOOSING:
+    for key in among:
         if key in settings and values.is_unset(settings[key]):
             stating = next((e for e in sources.provider_lineage(provider.alias) if key in e), {})
             if "extends" not in stating:  # There a blank is the way to drop what is inherited.
                 yield f"{key} has no value, and so no effect. Give it one, or remove the line."
+
+
+def _nested(provider: Provider) -> Iterator[str]:
+    """Describe the credentials and guards that are indented too far."""
+    settings = provider.settings
     for outer, nested in settings.items():
         if isinstance(nested, Mapping) and outer not in ("role_arn", "profiles"):
             for key in _NEVER_NESTED:
@@ -77,10 +85,3 @@ def _lost_role(provider: Provider, sources: Sources) -> str | None:
 
 def _states_role(provider: Provider, sources: Sources) -> bool:
     return "role_arn" in next(sources.provider_lineage(provider.alias), provider.settings)
-
-
-def _account_reached(provider: Provider) -> str:
-    with contextlib.suppress(Failure):  # Whatever uses the provider reports it.
-        if account_id := provider.account().find_id():
-            return f"account {account_id}"
-    return "the account of its own credentials"

@@ -14,12 +14,12 @@ from saltext_ec2xacct.errors import ConfigError
 ABSENT = "(not given)"
 
 
-class _NumbersAsText(yaml.SafeLoader):
+class _AsText(yaml.SafeLoader):
     pass
 
 
-for _kind in ("int", "float", "timestamp"):
-    _NumbersAsText.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _, node: node.value)
+for _kind in ("int", "float", "bool", "timestamp"):
+    _AsText.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _, node: node.value)
 
 
 def read(opts: Mapping[str, Any], function: str, given: Mapping[str, object]) -> dict[str, object]:
@@ -36,9 +36,10 @@ def with_text(
     """Put back the text of numbers. ``given`` is in the order of the function's parameters."""
     found = dict(given)
     for key, word in _words(opts, function, list(given)).items():
-        if values.holds_number(given.get(key)) and salt.utils.args.yamlify_arg(word) == given[key]:
-            nested = isinstance(given[key], list | Mapping)
-            found[key] = yaml.load(word, _NumbersAsText) if nested else word
+        value = given.get(key)
+        nested = isinstance(value, list | Mapping)
+        if (nested or values.holds_number(value)) and salt.utils.args.yamlify_arg(word) == value:
+            found[key] = yaml.load(word, _AsText) if nested else word
     return found
 
 

@@ -27,6 +27,8 @@ class Provider:
     host_id: Callable[[], str]
     #: ``-L`` or the main cloud file's ``location``, which beats every other region.
     override: object = None
+    #: Refuses what only the files, as they are written, show to be a slip.
+    vet: Callable[["Provider"], None] | None = None
 
     @property
     def where(self) -> str:
@@ -53,7 +55,10 @@ class Provider:
         if not self._enabled():
             raise ConfigError(f"{self.where} has enabled: False. Enable it, or use another.")
         slips.refuse(self.settings, self.where, in_provider=True)
-        return identity_settings.parse(self.settings, self.where)
+        identity = identity_settings.parse(self.settings, self.where)
+        if self.vet:
+            self.vet(self)
+        return identity
 
     def stated_region(self, location: object = None, where: str = "") -> str | None:
         """Give the region that is set. ``location`` is a profile's or argument's, at ``where``."""

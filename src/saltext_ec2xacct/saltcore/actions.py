@@ -71,9 +71,11 @@ def do_action(command: Command, names: object, kwargs: Data) -> Data:
     view = _view(command, map_providers_parallel=lambda: listed)
     ours = {target.key: target for target in targets}
     with entry.aimed(Aim(command.master, command.job, targets=ours)):
-        return dict(
-            command.original(view, [str(n) if str(n) in ours else n for n in asked], kwargs)
-        )
+        done = command.original(view, [str(n) if str(n) in ours else n for n in asked], kwargs)
+    if changes_something(name) and name != "destroy" and (missing := done.get("Not Found")):
+        listing = ", ".join(sorted(map(str, missing)))
+        command.job.fail(f"{name}: there is no live instance named {listing}.")
+    return dict(done)
 
 
 def do_function(command: Command, prov: str, func: str, kwargs: Data | None) -> Data:

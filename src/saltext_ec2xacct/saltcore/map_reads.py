@@ -3,6 +3,7 @@
 This is installed with no driver loaded, since the runners read maps without one.
 """
 
+import contextlib
 import contextvars
 import functools
 from collections.abc import Callable
@@ -13,8 +14,10 @@ from salt.exceptions import SaltCloudSystemExit
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.saltcore import jobs
 
-#: While core reads a map, what sees it once it is rendered.
-_inspector: contextvars.ContextVar[Callable[[object], object]] = contextvars.ContextVar("inspector")
+#: One of core's functions, with its arguments.
+Step = Callable[[], object]
+#: While core reads a map, what renders it.
+_renderer: contextvars.ContextVar[Callable[[Step], object]] = contextvars.ContextVar("renderer")
 
 
 def watch(core: Any) -> None:
@@ -23,35 +26,41 @@ def watch(core: Any) -> None:
 
     @functools.wraps(core_render)
     def render(*args: object, **kwargs: object) -> object:
-        return _inspector.get(lambda written: written)(core_render(*args, **kwargs))
+        return _renderer.get(lambda step: step())(functools.partial(core_render, *args, **kwargs))
 
     @functools.wraps(core_read)
     def read(mapper: Any, *args: object, **kwargs: object) -> object:
-        return _read(mapper.opts, functools.partial(core_read, mapper, *args, **kwargs))
+        profiles = mapper.opts.get("profiles", {})
+        ours = [name for name in profiles if str(profiles[name].get("provider")).endswith(":ec2")]
+        step = functools.partial(core_read, mapper, *args, **kwargs)
+        return _read(mapper.opts, ours, step)
 
     core.Map.read, core.compile_template = read, render
 
 
-def _read(opts: dict[str, Any], core_read: Callable[[], object]) -> object:
+def _read(opts: dict[str, Any], profiles: list[str], core_read: Step) -> object:
+    from saltext_ec2xacct.config import map_entries
+    from saltext_ec2xacct.config import templates
     from saltext_ec2xacct.config import yaml_faults
     from saltext_ec2xacct.config.sources import Sources
 
     faults: list[ConfigError] = []
 
-    def inspect(written: object) -> object:
-        from saltext_ec2xacct.config import map_entries  # Only a command with a map needs it.
-
+    def checked(written: object) -> object:
         try:
-            map_entries.check(written, opts.get("profiles", {}))
+            map_entries.check(written, profiles)
         except ConfigError as fault:  # Core would take an exception here for an empty map.
             faults.append(fault)
         return {} if faults else written
 
-    if not opts.get("map") and (
-        given := opts.get("map_data") or opts.get("maps", {}).get(opts.get("map_pillar"))
-    ):
-        inspect(given)
-    token = _inspector.set(inspect)
+    def render(core_render: Step) -> object:
+        with templates.unquoted("It") if profiles else contextlib.nullcontext():
+            written = core_render()
+        return checked(written)
+
+    if not opts.get("map"):
+        checked(opts.get("map_data") or opts.get("maps", {}).get(opts.get("map_pillar")))
+    token = _renderer.set(render)
     try:
         if opts.get("map"):  # Core would say that a map in a closed folder does not exist.
             Sources.of(opts).require_access(opts["map"])
@@ -60,7 +69,7 @@ def _read(opts: dict[str, Any], core_read: Callable[[], object]) -> object:
     except ConfigError as fault:
         faults.append(fault)
     finally:
-        _inspector.reset(token)
+        _renderer.reset(token)
     if faults and jobs.is_cli(opts):  # Here salt-cloud would garble an exception of Salt's.
         raise SystemExit(f"Error: {faults[0]}")
     if faults:

@@ -41,7 +41,8 @@ def test_one_failed_destroy_of_several_exits_1_and_the_rest_are_shown(fleet):
     [
         ("-p prod-web web1", 0, "already exists"),
         ("-d web2", 0, "No machines were found"),
-        ("-a stop web2", 0, "Not Found"),
+        ("-a stop web2", 1, "no live instance named web2"),
+        ("-a show_instance web2", 0, "Not Found"),
         ("-a reboot web1", 1, "UnauthorizedOperation"),
         ("-a rebot web1", 1, "no action 'rebot'"),
         ("-f reboot prod name=web2", 1, "no live instance web2"),

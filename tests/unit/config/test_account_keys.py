@@ -117,7 +117,7 @@ def test_settings_passed_to_the_override_are_traced_to_their_dead_link(fleet, lo
         salt.utils.aws.creds(opts["providers"]["prod"]["ec2"])
 
 
-def test_a_role_that_has_no_effect_warns_and_names_the_account(fleet, load, caplog):
+def test_a_role_that_has_no_effect_is_refused(fleet, load):
     arn = fleet.providers["prod"]["role_arn"]
     fleet.provider("bare", role_arn=None)
     fleet.provider("indented", default_tags={"role_arn": arn})
@@ -126,16 +126,13 @@ def test_a_role_that_has_no_effect_warns_and_names_the_account(fleet, load, capl
     fleet.provider("withheld", extends="dev:ec2", role_arn=None)
     config, master = load(), fleet.aws.master_account
 
-    config.check_providers()
+    for alias in ("bare", "indented", "heir"):
+        fault = "has no value" if alias == "bare" else "is indented under default_tags"
+        with pytest.raises(ConfigError, match=f"Provider '{alias}': role_arn {fault}"):
+            reach(config.providers[alias])
 
-    assert [text.partition(". ")[0] for text in caplog.messages if "role_arn" in text] == [
-        f"Provider '{alias}': role_arn {fault}, so the provider reaches account {account}"
-        for alias, fault, account in (
-            ("bare", "has no value", master),
-            ("indented", "is indented under default_tags", master),
-            ("heir", "is indented under default_tags", DEV),
-        )
-    ]
+    assert fleet.aws.calls() == []
+    assert master in reach(config.providers["withheld"])[1]
     assert master in reach(config.providers["deliberate"])[1]
 
 

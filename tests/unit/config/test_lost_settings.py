@@ -30,7 +30,7 @@ def refusal(fleet):
     ids=str,
 )
 def test_a_blank_or_indented_choice_of_account_is_told(fleet, own, message):
-    fleet.salt.configure("cloud", strict_keys=True)
+    fleet.salt.configure("cloud", strict_keys=bool({"location", "forbidden_account_ids"} & {*own}))
     fleet.salt.providers({"prod": {"driver": "ec2", **own}})
     fleet.salt.profiles({"prod-web": fleet.profiles["prod-web"]})
     assert message in refusal(fleet)

@@ -105,3 +105,20 @@ def test_only_what_can_be_a_credential_is_refused_and_the_rest_reaches_a_templat
     own.check_keys([])
 
     assert user_data.of(own, render=True).split() == [b"7", b"abc.def", b"None"]
+
+
+@pytest.mark.parametrize("written", ["[a]", "[{a: {grains: {pw: hunter2}}}]", "[{a: hunter2"])
+@pytest.mark.parametrize("jinja", ["", "{{ nothing }}"])
+def test_no_log_line_quotes_a_map(fleet, caplog, written, jinja):
+    caplog.set_level(1)
+
+    plan(fleet, map=str(fleet.map(f"# hunter2\ndev-web: {written}{jinja}\n")))
+
+    assert "hunter2" not in caplog.text
+
+
+@pytest.mark.parametrize("entry", [{"Provider": "dev"}, {"provider": None}], ids=str)
+def test_a_runner_names_a_profile_that_has_no_provider(fleet, entry):
+    fleet.salt.profiles(fleet.profiles | {"base": entry, "heir": {"extends": "dev-web"}})
+
+    assert plan(fleet)["error"].endswith(". Profile 'base' names no provider. Give it one.")

@@ -55,7 +55,7 @@ def test_a_null_from_an_orchestration_stops_nothing(fleet):
 
 
 def test_numbers_select_what_was_typed(fleet):
-    for name in ("7", "007", "1.1", "1.10", "90", "1:30"):
+    for name in ("7", "007", "1.1", "1.10", "90", "1:30", "yes"):
         fleet.aws.add_instance(PROD, name, tags={"build": name})
 
     for word, expected in {
@@ -64,6 +64,7 @@ def test_numbers_select_what_was_typed(fleet):
         "name=1:30": ["1:30"],
         "name=[007, 90]": ["007", "90"],
         "tag={build: 007}": ["007"],
+        "tag={build: yes}": ["yes"],
     }.items():
         report = run(fleet.salt.config_dir, "inventory", "prod", word)
         assert [row["name"] for row in report["instances"]] == expected
