@@ -2,6 +2,7 @@
 
 import pytest
 
+from saltext_ec2xacct.master import options
 from tests.support import guest as confinement
 from tests.support import packaged
 from tests.support.fleet import PROD
@@ -48,7 +49,8 @@ def test_from_a_map_to_ping_pillar_and_destroy(fleet, tmp_path):
         assert refused.returncode == 1
         assert str(salt.config_dir / "cloud.providers.d") in refused.output
         salt.mend(refused.output)
-        assert ask("pillar.items")["ec2xacct"]["account_id"] == PROD
+        unmask = ["unmask=True"] if options.SALT >= 3008 else []
+        assert ask("pillar.items", *unmask)["ec2xacct"]["account_id"] == PROD
 
         last = salt.call("cloud.destroy", "early")
         assert last.returncode == 0, last.output
@@ -79,3 +81,20 @@ def test_a_map_in_a_closed_folder_gets_the_command_that_opens_it(fleet):
     fleet.cloud("-m", path)
 
     assert fleet.live() == [(PROD, "web1")]
+
+
+def test_preflight_gives_the_commands_for_the_cache_and_the_scripts(fleet):
+    only_prod(fleet)
+    fleet.profile("prod-web", deploy=False)
+    fleet.salt.install()
+    fleet.salt.mend(fleet.salt.runner("ec2xacct.preflight").output)
+    fleet.salt.write("cloud.deploy.d/own.sh", "").parent.chmod(0o700)
+
+    rows = fleet.salt.runner("ec2xacct.preflight").json["checks"]
+    warned = {row["check"]: row["detail"] for row in rows if row["result"] != "pass"}
+    assert list(warned) == ["cache", "scripts"]
+    for detail in warned.values():
+        fleet.salt.mend(detail)
+
+    rows = fleet.salt.runner("ec2xacct.preflight").json["checks"]
+    assert {row["result"] for row in rows} == {"pass"}

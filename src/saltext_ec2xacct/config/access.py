@@ -49,6 +49,15 @@ def require(paths: Iterable[str], config_dir: str) -> None:
     raise ConfigError(message)
 
 
+def how_to_write(folder: os.PathLike[str]) -> str:
+    """Say how to let this user write in a folder."""
+    word = shlex.quote(os.fspath(folder))
+    return (
+        f"{salt.utils.user.get_user()} may not write in {folder}. If it is a folder of Salt's, "
+        f"run: sudo chgrp {_group()} {word} && sudo chmod g+rwx {word}"
+    )
+
+
 def _barrier(path: str) -> str:
     """Give the path itself, or the folder above it that cannot be entered."""
     path = os.path.realpath(path)

@@ -118,6 +118,7 @@ def _own_script(host: HostConfig, settings: Settings, minion: dict[str, object])
             f"{where}: {name} cannot be rendered{line} ({type(error).__name__})."
         ) from None
     if not script:
+        host.config.sources.require_access(*host.config.opts["deploy_scripts_search_path"])
         raise ConfigError(f"{where}: {name} is empty, or is not in deploy_scripts_search_path.")
     if _NO_KEY in script:
         raise ConfigError(

@@ -50,8 +50,7 @@ class _Launch:
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     config, general = cloud.config, Checks()
     _check_driver(config, general)
-    if detail := caches.complaint(pathlib.Path(config.opts["cachedir"])):
-        general.add("cache", checks.WARN, detail)
+    _check_access(config, general)
     for complaint in cloud.complaints:
         general.add("configuration", checks.FAIL, complaint)
     for slip in provider_warnings.of_main_file(config.sources):
@@ -88,6 +87,16 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
 def _check_driver(config: CloudConfig, general: Checks) -> None:
     if detail := drivers.rivalry(config.opts):
         general.add("driver", checks.WARN, detail)
+
+
+def _check_access(config: CloudConfig, general: Checks) -> None:
+    """Warn of the closed folders that stop no command. Salt takes its own script for one there."""
+    if detail := caches.complaint(pathlib.Path(config.opts["cachedir"])):
+        general.add("cache", checks.WARN, detail)
+    try:
+        config.sources.require_access(*config.opts["deploy_scripts_search_path"])
+    except ConfigError as error:
+        general.add("scripts", checks.WARN, error)
 
 
 def _launches(

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Sequence
 
 from saltext_ec2xacct import values
+from saltext_ec2xacct.config import access
 from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.cloud_files import CloudFiles
@@ -164,7 +165,10 @@ def _write(
     changed = (content, mode) != before
     departed, warnings = departures.report(cloud.config, gone)
     if changed:
-        files.replace(path.resolve(), content, mode)
+        try:
+            files.replace(path.resolve(), content, mode)
+        except PermissionError:
+            raise ConfigError(f"file: {access.how_to_write(path.resolve().parent)}") from None
     return {
         "file": str(path),
         "changed": changed,
