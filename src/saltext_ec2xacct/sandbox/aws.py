@@ -15,6 +15,8 @@ from saltext_ec2xacct.sandbox import front
 from saltext_ec2xacct.sandbox import organization
 from saltext_ec2xacct.sandbox.ec2 import listing
 from saltext_ec2xacct.sandbox.ec2 import network
+from saltext_ec2xacct.sandbox.ec2 import volume_types
+from saltext_ec2xacct.sandbox.ec2 import zones
 from saltext_ec2xacct.sandbox.ec2.job import Job
 from saltext_ec2xacct.sandbox.ec2.job import new_id
 from saltext_ec2xacct.sandbox.ec2.job import storable
@@ -59,6 +61,8 @@ class AwsSandbox:
 
     def __enter__(self) -> "AwsSandbox":
         backend.load()
+        volume_types.teach_moto()
+        zones.teach_moto()
         self.reset()
         return self
 

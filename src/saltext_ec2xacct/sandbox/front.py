@@ -9,6 +9,7 @@ import urllib.parse
 from saltext_ec2xacct.sandbox import backend
 from saltext_ec2xacct.sandbox import faults
 from saltext_ec2xacct.sandbox import federation
+from saltext_ec2xacct.sandbox import kms
 from saltext_ec2xacct.sandbox import metadata
 from saltext_ec2xacct.sandbox import organization
 from saltext_ec2xacct.sandbox import other_services
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 _SERVICES = {
     "cloudformation": stack_sets,
     "ec2": ec2,
+    "kms": kms,
     "sts": sts,
     "ssm": ssm,
     "organizations": organization,

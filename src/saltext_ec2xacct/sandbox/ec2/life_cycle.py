@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 
+from saltext_ec2xacct.sandbox.ec2 import features
 from saltext_ec2xacct.sandbox.ec2 import launch
 from saltext_ec2xacct.sandbox.ec2 import listing
 from saltext_ec2xacct.sandbox.ec2 import network
@@ -18,6 +19,7 @@ def start_or_stop(job: Job) -> bytes:
             raise Refusal("IncorrectInstanceState", f"The instance '{instance_id}' has ended.")
     for instance in map(job.instance, job.members("InstanceId")):
         if job.action == "StartInstances" and instance.state == "stopped":
+            features.check_start(instance)
             instance.launch_time = datetime.datetime.now(datetime.timezone.utc)
     return job.passed_on()
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from saltext_ec2xacct.sandbox import wire
+from saltext_ec2xacct.sandbox.ec2 import features
 from saltext_ec2xacct.sandbox.ec2.job import Job
 from saltext_ec2xacct.sandbox.ec2.job import clash
 from saltext_ec2xacct.sandbox.ec2.job import document
@@ -125,6 +126,7 @@ def render(job: Job, instances: list[Any], launching: bool = False) -> dict[str,
 
 
 def _correct(job: Job, instance: Any, item: ET.Element, pending: bool) -> None:
+    features.show(instance, item)
     elastic = {address.public_ip for address in job.store.addresses}
     for association in item.iter("association"):
         if association.findtext("publicIp") not in elastic:

@@ -1,6 +1,7 @@
 """Changes to an instance that exists: its type, its metadata options and its instance profile."""
 
 from saltext_ec2xacct.sandbox import wire
+from saltext_ec2xacct.sandbox.ec2 import features
 from saltext_ec2xacct.sandbox.ec2.job import Job
 from saltext_ec2xacct.sandbox.ec2.job import inside
 from saltext_ec2xacct.sandbox.ec2.job import invalid
@@ -20,8 +21,11 @@ def attribute(job: Job) -> bytes:
     """Change the type only of a stopped instance that is not a spot one, and to one that exists."""
     from moto.ec2.models.instance_types import INSTANCE_TYPES
 
+    if "EnaSupport.Value" in job.params:
+        return features.set_ena(job)
     if size := job.params.get("InstanceType.Value"):
         instance = job.instance(job.params.get("InstanceId", ""))
+        features.check_new_type(instance)
         if instance.lifecycle == "spot":
             raise Refusal("UnsupportedOperation", "A spot instance's type cannot be changed.")
         if instance.state != "stopped":

@@ -4,6 +4,7 @@ import ipaddress
 from typing import Any
 
 from saltext_ec2xacct.sandbox import wire
+from saltext_ec2xacct.sandbox.ec2 import zones
 from saltext_ec2xacct.sandbox.ec2.job import Job
 from saltext_ec2xacct.sandbox.ec2.job import inside
 from saltext_ec2xacct.sandbox.ec2.job import not_found
@@ -87,10 +88,12 @@ def _disassociate_all(job: Job, attached: Any) -> None:
 
 
 def allocate(job: Job) -> bytes:
+    group = zones.asked_group(job)
     job.world.addresses_given += 1
     address = str(_FIRST_ELASTIC + job.world.addresses_given)
     root = job.moto({"Domain": "vpc", **job.params, "Address": address})
     job.note_birth(root.findtext("allocationId") or "")
+    _address(job, root.findtext("allocationId")).network_border_group = group
     return inside(root)
 
 
@@ -108,6 +111,8 @@ def associate(job: Job) -> bytes:
     target = (
         interface(job, params["NetworkInterfaceId"]) if "NetworkInterfaceId" in params else None
     )
+    if address and target:
+        zones.check_association(job, address, target)
     before = target.public_ip if target else None
     content = inside(job.moto(params))
     if former and former is not address.eni and former.public_ip == address.public_ip:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from saltext_ec2xacct.sandbox import wire
 from saltext_ec2xacct.sandbox.ec2 import console
+from saltext_ec2xacct.sandbox.ec2 import encryption
 from saltext_ec2xacct.sandbox.ec2 import images
 from saltext_ec2xacct.sandbox.ec2 import inventing
 from saltext_ec2xacct.sandbox.ec2 import launch
@@ -17,6 +18,7 @@ from saltext_ec2xacct.sandbox.ec2 import paging
 from saltext_ec2xacct.sandbox.ec2 import spot_requests
 from saltext_ec2xacct.sandbox.ec2 import tags
 from saltext_ec2xacct.sandbox.ec2 import volumes
+from saltext_ec2xacct.sandbox.ec2 import zones
 from saltext_ec2xacct.sandbox.ec2.job import Job
 from saltext_ec2xacct.sandbox.ec2.job import not_found
 from saltext_ec2xacct.sandbox.ec2.job import storable
@@ -41,6 +43,7 @@ _HANDLERS: dict[str, Callable[[Job], bytes]] = {
     "DeleteNetworkInterface": network.delete_interface,
     "DeleteTags": tags.delete,
     "DescribeAddresses": network.describe_addresses,
+    "DescribeAvailabilityZones": zones.describe,
     "DescribeImages": paging.paged(images.describe, "ImageId"),
     "DescribeInstanceTypes": paging.instance_types,
     "DescribeInstances": listing.describe,
@@ -75,7 +78,10 @@ _SIGNING = ("AWSAccessKeyId", "SecurityToken", "Signature", "Timestamp")
 def answer(request: Request, world: World) -> Reply:
     params = _renumbered(storable(wire.without(request.params, *_SIGNING)), request.action)
     job = Job(world, request.account, request.region, request.action, params, request.caller.admin)
-    return run(job)
+    reply = run(job)
+    if job.action == "StartInstances":
+        encryption.after_start(job, request.caller)
+    return reply
 
 
 def run(job: Job) -> Reply:

@@ -3,7 +3,9 @@
 from typing import Any
 
 from saltext_ec2xacct.sandbox import wire
+from saltext_ec2xacct.sandbox.ec2 import encryption
 from saltext_ec2xacct.sandbox.ec2 import tags
+from saltext_ec2xacct.sandbox.ec2 import volume_types
 from saltext_ec2xacct.sandbox.ec2.job import Job
 from saltext_ec2xacct.sandbox.ec2.job import clash
 from saltext_ec2xacct.sandbox.ec2.job import inside
@@ -25,7 +27,7 @@ def _volume(job: Job) -> Any:
 def create(job: Job) -> bytes:
     if "Size" not in job.params and "SnapshotId" not in job.params:
         raise Refusal("MissingParameter", "The request must contain size or snapshotId")
-    if "Iops" in job.params and job.params.get("VolumeType") not in ("io1", "io2", "gp3"):
+    if "Iops" in job.params and job.params.get("VolumeType") not in volume_types.WITH_IOPS:
         raise clash("The parameter iops is not supported for this type of volume.")
     root = job.moto()
     volume_id = root.findtext("volumeId") or ""
@@ -42,6 +44,7 @@ def describe(job: Job) -> bytes:
         instance = job.instance(item.findtext("instanceId") or "")
         disk = instance.block_device_mapping.get(item.findtext("device"))
         put(item, "deleteOnTermination", wire.xml(bool(disk and disk.delete_on_termination)))
+    encryption.show_arns(job, root)
     return inside(root)
 
 
@@ -49,6 +52,7 @@ def modify(job: Job) -> bytes:
     volume = _volume(job)
     if int(job.params.get("Size", volume.size)) < volume.size:
         raise invalid("New size cannot be smaller than existing size")
+    volume_types.prepare_change(job, volume)
     return job.passed_on()
 
 
