@@ -1,9 +1,12 @@
 """Finds the credentials that a role chain starts from."""
 
+import bisect
 import json
+import math
 import pathlib
 import shlex
 import sys
+import time
 from typing import Any
 
 from saltext_ec2xacct.errors import UNREACHABLE
@@ -16,6 +19,8 @@ from saltext_ec2xacct.identity.settings import Connection
 from saltext_ec2xacct.identity.settings import Source
 from saltext_ec2xacct.identity.transport import Keys
 
+#: The settings of each profile in the AWS files, by its name.
+_Profiles = dict[str, dict[str, Any]]
 #: What botocore tries once a profile turns out to hold nothing: each is some other identity.
 _FALLBACKS = ("env", "ec2-credentials-file", "boto-config", "container-role", "iam-role")
 
@@ -31,15 +36,22 @@ def load(source: Source, region: str, connection: Connection) -> Grant:
             else:
                 found = _from_aws_config(source.profile, region, connection)
             frozen = found.get_frozen_credentials()
+            expires = _expiry(found)
     # A credential source runs other people's code, which may raise anything.
     except Exception as error:
         code, hint = _diagnose(error)
         message = f"has no credentials from its {source}: {str(error).strip()} {hint}"
         raise IdentityError(message.strip(), code, transient=_is_outage(error)) from None
-    # botocore offers no public way to read a source's expiry.
-    moment = getattr(found, "_expiry_time", None)
-    keys = Keys(frozen.access_key, frozen.secret_key, frozen.token)
-    return Grant(keys, moment.timestamp() if moment else None)
+    return Grant(Keys(frozen.access_key, frozen.secret_key, frozen.token), expires)
+
+
+def _expiry(credentials: Any) -> float | None:
+    """Search for the expiry: botocore tells only whether it is within so many seconds."""
+    if not hasattr(credentials, "refresh_needed"):
+        return None
+    seconds = range(2**31)
+    too_long = bisect.bisect_left(seconds, True, key=credentials.refresh_needed)
+    return math.ceil(time.time() + too_long - 1) if too_long < len(seconds) else None
 
 
 def _is_outage(error: Exception) -> bool:
@@ -86,7 +98,8 @@ def _instance_role() -> Any:
         env={},
         config={name: session.get_config_variable(name) for name in names},
     )
-    _bypass_proxies(fetcher)
+    if not _bypass_proxies(fetcher, session):
+        raise _only_by_proxy()
     found = botocore.credentials.InstanceMetadataProvider(fetcher).load()
     if found is None:
         raise IdentityError(
@@ -98,11 +111,31 @@ def _instance_role() -> Any:
     return found
 
 
-def _bypass_proxies(fetcher: Any) -> None:
-    """Ask the metadata service directly. A proxy would answer with its own machine's role."""
-    import botocore.httpsession
+def _bypass_proxies(fetcher: Any, session: Any) -> bool:
+    """Have the metadata service asked directly, and tell whether it will be.
 
-    fetcher._session = botocore.httpsession.URLLib3Session(timeout=fetcher._timeout, proxies={})
+    A proxy would answer with its own machine's role. botocore has no public way to turn one off,
+    so should its private names change, the service may be asked only where no proxy applies.
+    """
+    import botocore.httpsession
+    import botocore.utils
+
+    if hasattr(fetcher, "_session"):
+        timeout = session.get_config_variable("metadata_service_timeout")
+        fetcher._session = botocore.httpsession.URLLib3Session(timeout=timeout, proxies={})
+        return True
+    stated = session.get_config_variable("ec2_metadata_service_endpoint")
+    ipv6 = botocore.utils.resolve_imds_endpoint_mode(session) == "ipv6"
+    usual = botocore.utils.METADATA_BASE_URL_IPv6 if ipv6 else botocore.utils.METADATA_BASE_URL
+    return not {"http", "https"} & botocore.utils.get_environ_proxies(stated or usual).keys()
+
+
+def _only_by_proxy() -> IdentityError:
+    return IdentityError(
+        "this botocore would ask a proxy for the instance role, and get that machine's. Add the "
+        "metadata service's address, usually 169.254.169.254, to no_proxy.",
+        "NoInstanceRole",
+    )
 
 
 def _from_aws_config(profile: str | None, region: str, connection: Connection) -> Any:
@@ -112,13 +145,24 @@ def _from_aws_config(profile: str | None, region: str, connection: Connection) -
     session.get_scoped_config()
     session.set_default_client_config(transport.client_config(connection, attempts=3))
     _detach_credential_processes(session.full_config["profiles"])
+    chain = _chain(session.full_config["profiles"], session.profile or "default")
     resolver = botocore.credentials.create_credential_resolver(session, region_name=region)
     # A profile's credential_source uses this same fetcher. The container's takes no proxy.
-    _bypass_proxies(resolver.get_provider("iam-role")._role_fetcher)
+    fetcher = getattr(resolver.get_provider("iam-role"), "_role_fetcher", None)
+    direct = _bypass_proxies(fetcher, session)
+    if not direct:
+        if any(
+            own.get("credential_source", "").lower() == "ec2instancemetadata"
+            for own in chain.values()
+        ):
+            raise _only_by_proxy()
+        resolver.remove("iam-role")
     if profile:
         for name in _FALLBACKS:
             resolver.remove(name)
     found = resolver.load_credentials()
+    if found is None and not (direct or profile):
+        raise _only_by_proxy()
     if found is None:
         raise IdentityError(
             "the profile holds no credentials."
@@ -128,25 +172,31 @@ def _from_aws_config(profile: str | None, region: str, connection: Connection) -
             "NoCredentials",
         )
     if found.method == "assume-role":
-        _refuse_mfa(session.full_config["profiles"], session.profile or "default")
+        _refuse_mfa(chain)
     return found
 
 
-def _detach_credential_processes(profiles: dict[str, dict[str, Any]]) -> None:
+def _detach_credential_processes(profiles: _Profiles) -> None:
     detach = shlex.join([sys.executable, "-I", str(pathlib.Path(__file__).with_name("_detach.py"))])
     for profile in profiles.values():
         if "credential_process" in profile:
             profile["credential_process"] = f"{detach} {profile['credential_process']}"
 
 
-def _refuse_mfa(profiles: dict[str, dict[str, Any]], name: str) -> None:
-    seen = set()
-    while name in profiles and name not in seen:
-        seen.add(name)
-        if "mfa_serial" in profiles[name] and "role_arn" in profiles[name]:
+def _chain(profiles: _Profiles, name: str) -> _Profiles:
+    """Give a profile, and each one that it takes its source credentials from."""
+    found: _Profiles = {}
+    while name in profiles and name not in found:
+        found[name] = profiles[name]
+        name = profiles[name].get("source_profile", "")
+    return found
+
+
+def _refuse_mfa(chain: _Profiles) -> None:
+    for name, profile in chain.items():
+        if "mfa_serial" in profile and "role_arn" in profile:
             raise IdentityError(
                 f"profile {name} has mfa_serial, and the driver never prompts for a code. Use "
                 "SSO, a credential_process, or temporary keys with token.",
                 "MfaRequired",
             )
-        name = profiles[name].get("source_profile", "")

@@ -1,22 +1,31 @@
 """Where the first credentials come from."""
 
+import ast
 import getpass
 import hashlib
+import inspect
 import json
 import logging
 import subprocess
 import sys
 import time
+import types
 
 import botocore.credentials
 import botocore.httpsession
 import botocore.tokens
+import botocore.utils
 import pytest
 
 from saltext_ec2xacct import identity
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import IdentityError
 from saltext_ec2xacct.fleet import fanout
+from saltext_ec2xacct.identity import sources
+from saltext_ec2xacct.identity.settings import DEFAULT_CHAIN
+from saltext_ec2xacct.identity.settings import METADATA
+from saltext_ec2xacct.identity.settings import Connection
+from saltext_ec2xacct.identity.settings import Source
 from saltext_ec2xacct.sandbox.sts import timestamp
 from tests.support.fleet import DEV
 from tests.support.fleet import INSTANCE_ROLE
@@ -391,3 +400,55 @@ def test_temporary_keys_need_their_token(aws, home):
 
     with pytest.raises(AwsError, match=r"AuthFailure.*credentials are valid"):
         lands(aws, account(**settings))
+
+
+def rename(monkeypatch, kind, *names):
+    """Has each new object of one of botocore's classes keep these attributes under other names."""
+    module = ast.parse(inspect.getsource(kind))
+    for node in ast.walk(module):
+        if isinstance(node, ast.Attribute) and node.attr in names:
+            node.attr += "_renamed"
+    namespace = dict(vars(sys.modules[kind.__module__]))
+    exec(compile(module, "<renamed>", "exec"), namespace)
+    for name, member in vars(namespace[kind.__name__]).items():
+        if inspect.isfunction(member) and "__class__" not in member.__code__.co_freevars:
+            monkeypatch.setattr(kind, name, member)
+
+
+@pytest.mark.parametrize("private", ["_timeout", "_session", "_role_fetcher"])
+def test_a_botocore_with_other_private_names_works_and_never_asks_a_proxy(
+    aws, home, monkeypatch, private
+):
+    rename(monkeypatch, botocore.utils.IMDSFetcher, private)
+    rename(monkeypatch, botocore.utils.InstanceMetadataFetcher, private)
+    rename(monkeypatch, botocore.credentials.InstanceMetadataProvider, private)
+    source, connection = Source(DEFAULT_CHAIN), Connection()
+
+    assert sources.load(source, "us-east-1", connection).keys.token in aws.secrets()
+
+    home.setenv(http_proxy="http://127.0.0.1:9", no_proxy="", NO_PROXY="")
+    if private == "_timeout":
+        assert sources.load(source, "us-east-1", connection).keys.token in aws.secrets()
+    else:
+        with pytest.raises(IdentityError, match="no_proxy"):
+            sources.load(source, "us-east-1", connection)
+    home.setenv(AWS_ACCESS_KEY_ID="id", AWS_SECRET_ACCESS_KEY="key")
+    assert sources.load(source, "us-east-1", connection).keys[:2] == ("id", "key")
+
+
+@pytest.mark.parametrize("life", [90, 3600, 43200])
+def test_a_sources_expiry_is_read_through_botocores_public_names(monkeypatch, life):
+    expires = int(time.time()) + life
+    held = {
+        "access_key": "id",
+        "secret_key": "key",
+        "token": "t",
+        "expiry_time": timestamp(expires),
+    }
+    real = botocore.credentials.RefreshableCredentials.create_from_metadata(held, lambda: held, "")
+    public = {name: getattr(real, name) for name in dir(real) if not name.startswith("_")}
+    monkeypatch.setattr(sources, "_instance_role", lambda: types.SimpleNamespace(**public))
+
+    found = sources.load(Source(METADATA), "us-east-1", Connection())
+
+    assert found.expires == pytest.approx(expires, abs=1)
