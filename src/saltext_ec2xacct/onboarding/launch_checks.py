@@ -1,16 +1,21 @@
 """Checks that a launch would work. Changes nothing."""
 
+import contextlib
+import dataclasses
 import fnmatch
 import re
+from collections.abc import Callable
 from collections.abc import Iterator
 from collections.abc import Mapping
 
 from saltext_ec2xacct import spelling
 from saltext_ec2xacct import values
+from saltext_ec2xacct.ec2 import addresses
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import model
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2 import request
+from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.ec2.spec import Spec
 from saltext_ec2xacct.errors import AwsError
@@ -35,13 +40,14 @@ _DESCRIBED = {
 _EC2_SERVICE = re.compile(r"ec2\.(?!.+\.amazonaws\.).+")
 
 
-def run(checks: Checks, account: Account, spec: Spec) -> None:
+def run(checks: Checks, account: Account, spec: Spec, is_own: Callable[[Instance], bool]) -> None:
+    """Check a launch. ``is_own`` tells whether an instance is the very host that it would make."""
     if spec.adopt:
         checks.attempt("instance_id", lambda: instances.get(account, str(spec.adopt)))
         return
     lookups = Lookups(account)
     try:
-        resolved = request.resolve(spec, lookups)
+        resolved = request.resolve(_keeping_own_addresses(account, spec, is_own), lookups)
     except Failure as error:
         checks.add("names", FAIL, error)
         checks.add("launch", SKIPPED, "Its names must resolve first.")
@@ -54,6 +60,27 @@ def run(checks: Checks, account: Account, spec: Spec) -> None:
         checks.add("launch", *_dry_run(account, params))
     if reference := spec.option("IamInstanceProfile"):
         checks.add("iam_profile", *_instance_profile(account, reference))
+
+
+def _keeping_own_addresses(
+    account: Account, spec: Spec, is_own: Callable[[Instance], bool]
+) -> Spec:
+    """Let each ``associate_eip`` that the host itself holds count as free."""
+
+    def holds(allocation_id: str) -> bool:
+        with contextlib.suppress(AwsError):  # The launch's own look-up reports it.
+            if (address := addresses.by_id(account, allocation_id)) and address.instance_id:
+                holder = instances.by_id(account, address.instance_id)
+                return holder is not None and is_own(holder)
+        return False
+
+    entries = [
+        dataclasses.replace(entry, allow_reassociation=True)
+        if entry.associate_eip and holds(entry.associate_eip)
+        else entry
+        for entry in spec.interfaces
+    ]
+    return dataclasses.replace(spec, interfaces=entries)
 
 
 def _absent(account: Account, params: query.Params) -> Iterator[tuple[str, str]]:

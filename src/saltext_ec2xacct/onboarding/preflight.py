@@ -21,6 +21,7 @@ from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.cloud_files import CloudFiles
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.deploy import deploy_settings
+from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.spec import Spec
 from saltext_ec2xacct.enrolment import groups
 from saltext_ec2xacct.errors import ConfigError
@@ -29,6 +30,7 @@ from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.lifecycle import validation
 from saltext_ec2xacct.master import caches
+from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.onboarding import checks
 from saltext_ec2xacct.onboarding import deploy_checks
 from saltext_ec2xacct.onboarding import launch_checks
@@ -45,6 +47,15 @@ class _Launch:
     spec: Spec | None = None
     #: How its hosts become minions, if by a script of ours.
     methods: set[deploy_settings.Method] = field(default_factory=set)
+    #: The hosts of a map that it stands for. Without a map, it stands for its profile's.
+    names: set[str] = field(default_factory=set)
+
+    def made(self, config: CloudConfig, instance: Instance) -> bool:
+        """Tell whether an instance is the one host that this launch is for."""
+        if self.names:
+            return self.names == {instance.name}
+        record = Master.of(config).launches.of_instance(instance)
+        return record is not None and record.profile == self.checks.profile
 
 
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
@@ -77,7 +88,7 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     for name in lost:
         general.add("configuration", checks.FAIL, why_undefined(config, name))
     bases = {entry.get("extends") for entry in cloud.written_profiles.values()}
-    launches = _launches(wanted, providers, bases if args["map"] is None else set())
+    launches = _launches(wanted, providers, bases if args["map"] is None else None)
     rows = [row for place in (general, *_ask(config, providers, launches)) for row in place.rows()]
     counts = collections.Counter(row["result"] for row in rows)
     summary = {result: counts[result] for result in checks.RESULTS}
@@ -100,21 +111,26 @@ def _check_access(config: CloudConfig, general: Checks) -> None:
 
 
 def _launches(
-    wanted: Sequence[HostConfig], providers: Sequence[Provider], bases: set[object]
+    wanted: Sequence[HostConfig], providers: Sequence[Provider], bases: set[object] | None
 ) -> list[_Launch]:
-    """List the launches. Hosts of a map that differ only in their names and minions are one."""
+    """List the launches. Hosts of a map that differ only in their names and minions are one.
+
+    ``bases`` has the profiles that others extend, and is None for a map.
+    """
     aliases = {provider.alias for provider in providers}
     launching = [key for key in (*keys.HOST, *keys.HOST_OR_MAIN) if key != "minion"]
     found: dict[str, _Launch] = {}
     for host in wanted:
         if host.provider and host.ours.alias in aliases:
-            launch = _launch(host, host.vm.get("profile") in bases)
+            launch = _launch(host, host.vm.get("profile") in (bases or ()))
             problems = [detail.replace(host.where, "") for _, _, detail in launch.checks.results]
             # Settings that were refused may be too large to print.
             shape = [
                 host.layered.get(key) for key in ("profile", *(launching if launch.spec else ()))
             ]
-            found.setdefault(repr((host.ours.alias, shape, problems)), launch)
+            launch = found.setdefault(repr((host.ours.alias, shape, problems)), launch)
+            if bases is None:
+                launch.names.add(host.name)
     return list(found.values())
 
 
@@ -183,7 +199,7 @@ def _ask(
         if launch.spec and (own.provider, own.region) in usable:
             try:
                 account = launch.provider.account(own.region)
-                launch_checks.run(own, account, launch.spec)
+                launch_checks.run(own, account, launch.spec, functools.partial(launch.made, config))
                 deploy_checks.run(own, account, launch.spec, launch.methods)
             except Failure as error:  # Such as a role that cannot be renewed half way.
                 own.add("launch", checks.FAIL, error)

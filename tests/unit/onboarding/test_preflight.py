@@ -10,6 +10,9 @@ from saltext_ec2xacct.runners import ec2xacct
 from tests.support.fleet import DEV
 from tests.support.fleet import PROD
 from tests.support.fleet import STAGE
+from tests.support.launching import Network
+from tests.support.launching import launch
+from tests.support.launching import only_prod
 
 pytestmark = pytest.mark.slow
 
@@ -294,3 +297,18 @@ def test_a_maps_hosts_under_a_disabled_provider_do_not_pass_in_silence(fleet):
 
     assert (report["retcode"], verdicts(report)) == (0, [(None, "configuration", "warn")])
     assert "Provider 'prod' has enabled: False" in said(report)
+
+
+def test_an_elastic_ip_may_be_held_by_its_own_host_and_no_other(fleet):
+    ec2 = only_prod(fleet)
+    entry = {"DeviceIndex": 0, "SubnetId": Network(ec2).subnet}
+    entry["associate_eip"] = ec2.allocate_address()["AllocationId"]
+    launch(fleet, network_interfaces=[entry])
+    fleet.profile("copy", provider="prod", extends="prod-web")
+
+    def failed(**arguments):
+        return [row[:2] for row in verdicts(run(fleet.salt, **arguments)) if row[2] == "fail"]
+
+    assert failed() == [("copy", "names")]
+    assert failed(map=str(fleet.map({"prod-web": ["web1"]}))) == []
+    assert failed(map=str(fleet.map({"prod-web": ["web2"]}))) == [("prod-web", "names")]
