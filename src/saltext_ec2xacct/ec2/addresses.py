@@ -1,6 +1,7 @@
 """Elastic IPs."""
 
 import logging
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -93,15 +94,27 @@ def marked(account: Account, mark: str) -> list[str]:
     return [address.allocation_id for address in found if address.mark == mark]
 
 
-def allocate(account: Account, domain: str, mark: str, tags: dict[str, str]) -> str:
+def pool(account: Account, domain: str, zone: str) -> query.Params:
+    """Give the parameters that allocate an address which this zone can use."""
+    if not zone or re.fullmatch(f"{re.escape(account.region)}[a-z]", zone):
+        return {"Domain": domain}  # An ordinary zone is in the region's own border group.
+    listing = ("DescribeAvailabilityZones", "availabilityZoneInfo")
+    for item in query.paged(account, *listing, ZoneNames=[zone]):
+        if query.text(item, "zoneName") == zone:
+            return {"Domain": domain, "NetworkBorderGroup": query.text(item, "networkBorderGroup")}
+    raise Failure(f"EC2 does not list the zone {zone} in {account}, so it gets no elastic IP.")
+
+
+def allocate(account: Account, source: query.Params, mark: str, tags: dict[str, str]) -> str:
+    """Allocate an address from the ``source`` that ``pool`` gives."""
     try:
         tagging = query.tagged("elastic-ip", {**tags, ALLOCATED_FOR: mark})
-        root = query.call(account, "AllocateAddress", Domain=domain, **tagging)
+        root = query.call(account, "AllocateAddress", **source, **tagging)
     except AwsError as error:
         if not error.denied:
             raise
         # A policy written for the stock driver may not allow tags on addresses.
-        root = query.call(account, "AllocateAddress", Domain=domain)
+        root = query.call(account, "AllocateAddress", **source)
         log.warning(
             "Elastic IP %s could not be tagged, so destroy will never release it. "
             "Allow ec2:CreateTags on elastic IPs.",

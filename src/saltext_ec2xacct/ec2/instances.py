@@ -40,6 +40,7 @@ class Instance:
     client_token: str
     image: str
     size: str
+    #: In a subnet without IPv4, its IPv6 address.
     private_ip: str
     public_ip: str
     #: Large, so a listing of a whole fleet leaves it out.
@@ -62,7 +63,9 @@ class Instance:
         return query.text(self.item, path)
 
     def address(self, interface: str) -> str:
-        return self.private_ip if interface == "private_ips" else self.public_ip
+        """Give the address to reach it at. One that has only IPv6 has the same for both."""
+        ipv6_only = ":" in self.private_ip
+        return self.private_ip if interface == "private_ips" or ipv6_only else self.public_ip
 
     def summary(self) -> query.Item:
         return {
@@ -101,7 +104,7 @@ def from_reservation(reservation: Element, region: str, detail: bool = True) -> 
             client_token=query.text(item, "clientToken"),
             image=query.text(item, "imageId"),
             size=query.text(item, "instanceType"),
-            private_ip=query.text(item, "privateIpAddress"),
+            private_ip=query.text(item, "privateIpAddress") or query.text(item, "ipv6Address"),
             public_ip=query.text(item, "ipAddress"),
             reservation=reservation if detail else _LEFT_OUT,
             item=item if detail else _LEFT_OUT,

@@ -172,13 +172,15 @@ def give_addresses(
 
     if interface.associate_eip:
         _associate_supplied(rollback.account, interface, interface.associate_eip, interface_id)
-    elif interface.allocate_eip:
-        associate(_allocate(rollback, interface.domain, mark, default_tags))
-    elif interface.allocate_eips:
+    elif interface.wants_address:
+        zone = query.text(created, "networkInterface/availabilityZone")
+        source = addresses.pool(rollback.account, interface.domain, zone)
+        if interface.allocate_eip:
+            associate(_allocate(rollback, source, mark, default_tags))
+            return
         path = "networkInterface/privateIpAddressesSet/item/privateIpAddress"
         for number, private in enumerate(created.iterfind(path)):
-            allocation_id = _allocate(rollback, interface.domain, f"{mark}.{number}", default_tags)
-            associate(allocation_id, private.text)
+            associate(_allocate(rollback, source, f"{mark}.{number}", default_tags), private.text)
 
 
 def _associate_supplied(
@@ -221,7 +223,9 @@ def in_use(interface: Interface, holder: str) -> str:
     )
 
 
-def _allocate(rollback: Rollback, domain: str, mark: str, default_tags: dict[str, str]) -> str:
+def _allocate(
+    rollback: Rollback, source: query.Params, mark: str, default_tags: dict[str, str]
+) -> str:
     def find_out() -> None:
         rollback.addresses += waiting.until(
             lambda: addresses.marked(rollback.account, mark) or None, waiting.Pace(3), "the address"
@@ -233,7 +237,7 @@ def _allocate(rollback: Rollback, domain: str, mark: str, default_tags: dict[str
                 rollback.addresses += earlier
                 return earlier[0]
     with rollback.making(f"an elastic IP tagged {addresses.ALLOCATED_FOR}={mark}", find_out):
-        rollback.addresses.append(addresses.allocate(rollback.account, domain, mark, default_tags))
+        rollback.addresses.append(addresses.allocate(rollback.account, source, mark, default_tags))
     return rollback.addresses[-1]
 
 

@@ -34,7 +34,9 @@ class _Subnet(NamedTuple):
 
 
 def _subnet(item: Element) -> _Subnet:
-    return _Subnet(query.text(item, "vpcId"), query.text(item, "mapPublicIpOnLaunch") != "false")
+    ipv6_only = query.text(item, "ipv6Native") == "true"  # That address stands for a public one.
+    public = ipv6_only or query.text(item, "mapPublicIpOnLaunch") != "false"
+    return _Subnet(query.text(item, "vpcId"), public)
 
 
 def _best_image(images: list[Element]) -> str:
