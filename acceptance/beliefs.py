@@ -172,6 +172,60 @@ def tags_deleted(made: Specimens) -> None:
     eventually("The tags that are left", left, {"kept"})
 
 
+def tags_unused(made: Specimens) -> None:
+    """A new volume's reply has its tags, by whose key it is then found"""
+    request = {"AvailabilityZone": made.site.zone, "Size": 1} | made.site.tagging("volume", new="1")
+    volume = made.ec2.create_volume(**request)
+    expect("The reply's tag", tags_of(volume).get("new"), "1")
+    filters = [made.site.ours, query.exactly("tag-key", "new")]
+    listed = functools.partial(made.site.account.describe, "describe_volumes", "Volumes")
+    found = [volume["VolumeId"]]
+    eventually("The volumes", lambda: [one["VolumeId"] for one in listed(Filters=filters)], found)
+
+
+def volume_defaults(made: Specimens) -> None:
+    """A change to gp3 that states no speed gives 3,000 IOPS and 125 MiB/s, however fast it was"""
+    volume = made.site.add_volume(Size=200, VolumeType="gp2")
+    patiently(made.ec2.modify_volume, VolumeId=volume, VolumeType="gp3")
+
+    def traits() -> list[object]:
+        found = made.site.volume(volume)
+        return [found.get(key) for key in ("VolumeType", "Iops", "Throughput")]
+
+    eventually("Its type and speeds", traits, ["gp3", 3000, 125])
+
+
+def volume_key(made: Specimens) -> None:
+    """A volume shows its KMS key's ARN, and DescribeKey tells the key that AWS manages"""
+    volume = made.site.add_volume(Encrypted=True)
+    arn = made.site.volume(volume)["KmsKeyId"]
+    kms = made.site.account.client("kms")
+    key = kms.describe_key(KeyId=arn)["KeyMetadata"]
+    expect("The volume's key", arn, key["Arn"])
+    if key["KeyManager"] != "AWS":
+        raise Skipped("The account's default key for EBS is a customer key.")
+    expect("The alias's key", kms.describe_key(KeyId="alias/aws/ebs")["KeyMetadata"]["Arn"], arn)
+
+
+def listing_features(made: Specimens) -> None:
+    """An instance shows its ENA and hibernation, and its type whether it needs ENA"""
+    instance = made.site.instance(made.running)
+    expect("ENA", instance.get("EnaSupport"), True)
+    expect("Hibernation", instance.get("HibernationOptions"), {"Configured": False})
+    (kind,) = made.ec2.describe_instance_types(InstanceTypes=[made.site.size])["InstanceTypes"]
+    expect("A Nitro type's ENA", kind["NetworkInfo"]["EnaSupport"], "required")
+
+
+def listing_zones(made: Specimens) -> None:
+    """Only a zone that is named as its region and a letter is in the region's border group"""
+    region = made.site.account.region
+    for zone in made.ec2.describe_availability_zones(AllAvailabilityZones=True)[
+        "AvailabilityZones"
+    ]:
+        ordinary = re.fullmatch(f"{region}[a-z]", zone["ZoneName"]) is not None
+        expect(f"Whether {zone['ZoneName']} is", zone["NetworkBorderGroup"] == region, ordinary)
+
+
 def console_latest(made: Specimens) -> None:
     """With Latest, the console shows what user data has printed"""
     eventually("That line", lambda: GREETING in made.site.console(made.running), True)
@@ -335,6 +389,7 @@ CHECKS = (
     *(filter_wildcards, filter_escapes, filter_case, filter_limit, listing_after_end),
     *(address_stays, address_in_use, address_moves, address_owner),
     *(tags_at_launch, tags_for_nothing, tags_with_template, tags_deleted),
+    *(tags_unused, volume_defaults, volume_key, listing_features, listing_zones),
     *(console_latest, console_stopped, console_xen, command_size),
     *(code_not_found, code_image, code_size, code_resize_running),
     *(code_volume_in_use, code_volume_state, code_interface_in_use, code_instance_profile),

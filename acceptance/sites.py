@@ -122,8 +122,8 @@ class Site:
         return reply["LaunchTemplate"]["LaunchTemplateId"]
 
     def add_volume(self, **params: object) -> str:
-        """Make the smallest volume, and wait until it can be attached."""
-        params |= {"AvailabilityZone": self.zone, "Size": 1, "VolumeType": "gp3"}
+        """Make a volume, by default the smallest, and wait until it can be attached."""
+        params = {"AvailabilityZone": self.zone, "Size": 1, "VolumeType": "gp3"} | params
         volume = self._make("create_volume", "volume", **params)["VolumeId"]
         eventually("A new volume's state", lambda: self.volume(volume)["State"], "available")
         return volume

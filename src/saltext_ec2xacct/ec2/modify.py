@@ -25,8 +25,8 @@ def metadata_options(account: Account, instance: Instance, options: query.Params
     query.call(account, "ModifyInstanceMetadataOptions", InstanceId=instance.id, **options)
 
 
-def grow_volume(account: Account, volume_id: str, size: int) -> None:
-    query.call(account, "ModifyVolume", VolumeId=volume_id, Size=size)
+def change_volume(account: Account, volume_id: str, changes: query.Params) -> None:
+    query.call(account, "ModifyVolume", VolumeId=volume_id, **changes)
 
 
 def add_volume(

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2 import kms
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.ec2.instances import Instance
@@ -42,6 +43,7 @@ class Resize:
         # A role that could stop the host and not start it must not find that out half way.
         self._rehearse("StartInstances", InstanceIds=[self.instance.id])
         self._rehearse("ModifyInstanceAttribute", **self._size_request(self.size))
+        kms.require_startable(self.account, self.instance)
         self._stop()
         try:
             self._await_stopped(self.pace)

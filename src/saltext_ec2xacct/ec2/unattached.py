@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element
 
+from saltext_ec2xacct.ec2 import kms
 from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2 import volumes
@@ -62,6 +63,10 @@ def spare(instance: Instance, volume: Volume, candidates: Iterable[Element]) -> 
 def _fits(item: Element, volume: Volume) -> bool:
     request = volume.request
     if volume.volume_id or (request.get("Encrypted") and query.text(item, "encrypted") != "true"):
+        return False
+    # What an alias names is not known here. The next plan shows a key that differs.
+    key = request.get("KmsKeyId")
+    if key and not kms.is_alias(key) and not kms.same(key, query.text(item, "kmsKeyId")):
         return False
     return all(
         str(request[k]) == query.text(item, path) for k, path in _TRAITS.items() if k in request

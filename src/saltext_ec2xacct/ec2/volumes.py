@@ -40,6 +40,9 @@ _PARAMETERS = {
 KEYS = (*_PARAMETERS, "device", "tags", "volume_id")
 _SYNONYMS = {name: key for key, name in _PARAMETERS.items()}
 _SYNONYMS |= {"DeviceName": "device", "VolumeSize": "size"}
+_FIXED_SPEED = ("gp2", "st1", "sc1", "standard")
+#: The types that are known to take no such setting. Any newer type is sent what is stated.
+_REFUSED_BY = {"iops": _FIXED_SPEED, "throughput": (*_FIXED_SPEED, "io1", "io2")}
 #: Seconds after which a new volume that EC2 does not list is taken to have vanished.
 _LISTED_WITHIN = 45
 
@@ -70,18 +73,17 @@ def creation_request(
         if key in settings
     }
     kind = request.get("VolumeType")
-    if kind in ("io1", "io2") and "Iops" not in request:
+    if kind and kind.startswith("io") and "Iops" not in request:
         raise ConfigError(f"{where}: a volume of type {kind} needs iops.")
     if request.get("Size") == 0:
         raise ConfigError(f"{where}: size is in GiB, and must be 1 or more.")
-    for key, kinds in (("iops", ("gp3", "io1", "io2")), ("throughput", ("gp3",))):
+    for key, kinds in _REFUSED_BY.items():
         # EC2 would refuse it, and stock never sent it.
-        if kind not in kinds and request.pop(_PARAMETERS[key], None) is not None:
-            warn(
-                spelling.KeyWarning(
-                    f"{where}: {key} is ignored unless type is {' or '.join(kinds)}."
-                )
+        if (kind or "gp2") in kinds and request.pop(_PARAMETERS[key], None) is not None:
+            message = (
+                f"{where}: {key} is ignored for type {kind or 'gp2'}. Set type: gp3 to use it."
             )
+            warn(spelling.KeyWarning(message))
     if "KmsKeyId" in request and not request.get("Encrypted"):
         raise ConfigError(f"{where}: kmskeyid needs encrypted: True.")
     if "SnapshotId" in request and request.get("Encrypted") is False:
@@ -162,6 +164,13 @@ def of_launch(account: Account, client_token: str, *, outliving: bool = False) -
         and query.text(item, "status") not in ("deleting", "deleted")
         and not (outliving and query.text(item, "attachmentSet/item/deleteOnTermination") == "true")
     ]
+
+
+def traits(item: Element) -> query.Params:
+    """Give what ModifyVolume can change of a listed volume, by the names of its parameters."""
+    numbers = {name: query.text(item, name.lower()) for name in ("Size", "Iops", "Throughput")}
+    found = {name: int(text) if text else None for name, text in numbers.items()}
+    return {"VolumeType": query.text(item, "volumeType"), **found}
 
 
 def _by_id(account: Account, volume_id: str) -> Element | None:

@@ -28,7 +28,7 @@ BASE = LISTING | _ec2(
 )
 _POWER = _ec2("StartInstances", "StopInstances", "RebootInstances")
 
-_PLAN = _ec2("DescribeImages", "DescribeInstanceTypes", "DescribeSubnets")
+_PLAN = _ec2("DescribeImages", "DescribeInstanceTypes", "DescribeSubnets") | {"kms:DescribeKey"}
 
 #: Commands that no profile implies.
 COMMANDS = {
@@ -70,6 +70,8 @@ class Needs:
     parameters: set[tuple[str, str]] = field(default_factory=set)
     documents: set[tuple[str, str]] = field(default_factory=set)
     spot: bool = False
+    #: Whether hosts are resized, which first rehearses a grant of each of their KMS keys.
+    resizes: bool = False
 
     def add(self, other: "Needs") -> None:
         self.actions |= other.actions
@@ -78,6 +80,7 @@ class Needs:
         self.parameters |= other.parameters
         self.documents |= other.documents
         self.spot |= other.spot
+        self.resizes |= other.resizes
 
 
 def of_launch(spec: Spec) -> Needs:
@@ -188,6 +191,6 @@ def _interface(interface: Interface) -> set[str]:
         if interface.associate_eip:
             found |= _ec2("AssociateAddress")
         elif interface.allocate_eip or interface.allocate_eips:
-            found |= _ec2("AllocateAddress", "AssociateAddress")
+            found |= _ec2("AllocateAddress", "AssociateAddress", "DescribeAvailabilityZones")
             found |= _ec2("DisassociateAddress", "ReleaseAddress")
     return found

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from saltext_ec2xacct.ec2 import kms
 from saltext_ec2xacct.identity.settings import Hop
 from saltext_ec2xacct.onboarding.permissions import Needs
 
@@ -74,6 +75,9 @@ def permissions(needs: Needs, partition: str) -> list[Json]:
     if needs.kms_keys:
         keys = {_key_arn(key, partition) for key in needs.kms_keys}
         found.append(allow(_KMS_ACTIONS, keys, StringLike={"kms:ViaService": "ec2.*"}))
+        if needs.resizes:  # A dry run does not come by way of EC2, so it has a limit of its own.
+            limit = {"ForAllValues:StringEquals": {"kms:GrantOperations": kms.REHEARSED_OPERATIONS}}
+            found.append(allow(["kms:CreateGrant"], keys, **limit))
     for action, names in _by_action(needs.parameters):
         found.append(allow([action], {_ssm_arn("parameter", name, partition) for name in names}))
     for action, names in _by_action(needs.documents):
@@ -97,7 +101,7 @@ def _ssm_arn(kind: str, name: str, partition: str) -> str:
 
 
 def _key_arn(key: str, partition: str) -> str:
-    if "alias/" in key:  # An alias cannot stand for its key in a policy's Resource.
+    if kms.is_alias(key):  # An alias cannot stand for its key in a policy's Resource.
         return f"arn:{partition}:kms:*:*:key/*"
     key_id = key.removeprefix("key/")
     return key if key.startswith("arn:") else f"arn:{partition}:kms:*:*:key/{key_id}"

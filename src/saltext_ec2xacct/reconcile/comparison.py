@@ -14,11 +14,13 @@ from xml.etree.ElementTree import Element
 
 from saltext_ec2xacct.ec2 import attachments
 from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.ec2 import interfaces
+from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.ec2 import modify
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2 import request
-from saltext_ec2xacct.ec2 import tags
 from saltext_ec2xacct.ec2.details import Details
+from saltext_ec2xacct.ec2.details import InstanceType
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.ec2.lookups import is_image_id
@@ -28,6 +30,7 @@ from saltext_ec2xacct.ec2.spec import Spec
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.master.launches import Launches
 from saltext_ec2xacct.master.launches import Record
+from saltext_ec2xacct.reconcile import differences
 from saltext_ec2xacct.reconcile import disks
 from saltext_ec2xacct.reconcile.differences import Difference
 from saltext_ec2xacct.runtime import progress
@@ -50,8 +53,8 @@ class Wanted:
         if spec.adopt:  # A create gives an instance_id only its tags and volumes.
             return cls(spec, Request(query.tagged("instance", spec.tags), []))
         # The host's image may be gone by now, and its elastic IP is in use, by itself.
-        interfaces = [dataclasses.replace(i, allow_reassociation=True) for i in spec.interfaces]
-        launched = dataclasses.replace(spec, image=None, delete_root=False, interfaces=interfaces)
+        held = [dataclasses.replace(i, allow_reassociation=True) for i in spec.interfaces]
+        launched = dataclasses.replace(spec, image=None, delete_root=False, interfaces=held)
         resolved = request.resolve(launched, lookups)
         try:
             named = spec.image if "ImageId" not in resolved.params else None
@@ -64,6 +67,14 @@ class Wanted:
     def tags(self) -> dict[str, str]:
         wanted = query.specified_tags(self.request.params)["instance"]
         return {key: value for key, value in wanted.items() if key != "Name"}
+
+    def interface_tags(self, place: tuple[int, int]) -> dict[str, str]:
+        """Give the tags that a new interface gets at this network card and device index."""
+        request = self.request.params
+        for interface in self.request.interfaces:
+            if interface.place == place and interface.made_beforehand:
+                request = interfaces.creation_request(interface, self.spec.default_tags)
+        return query.specified_tags(request).get("network-interface", {})
 
 
 @dataclass
@@ -83,14 +94,18 @@ class Comparison:
     def differences(self) -> list[Difference]:
         if self.spec.adopt not in (None, self.instance.id):
             return [Difference("instance_id", self.instance.id, self.spec.adopt)]
-        volumes = disks.Disks(self.spec, self.instance, self.details, self.launches.new_token)
+        volumes = disks.Disks(
+            self.spec, self.instance, self.details, self.launches.new_token, self.notes
+        )
         return [
-            *self._tags(),
+            *differences.of_tags(
+                self.account, self.instance.id, self.instance.tags, self.wanted.tags
+            ),
             *self._interfaces(),
             *self._instance_profile(),
             *self._protection(),
             *self._metadata_options(),
-            *volumes.differences(self.params.get("BlockDeviceMappings", [])),
+            *volumes.differences(self.params),
             *self._state(),
             *self._size(),
             *self._image(),
@@ -119,13 +134,6 @@ class Comparison:
             start = self.resize(instance.size).start
             yield Difference("state", instance.state, "running", "in_place", note, change=start)
 
-    def _tags(self) -> Iterator[Difference]:
-        current = self.instance.tags
-        changed = {key: new for key, new in self.wanted.tags.items() if current.get(key) != new}
-        write = functools.partial(tags.write, self.account, self.instance.id, changed)
-        for key, new in changed.items():
-            yield Difference(f"tag {key}", current.get(key), new, "in_place", change=write)
-
     def _interfaces(self) -> Iterator[Difference]:
         if self.spec.adopt:
             return
@@ -145,9 +153,34 @@ class Comparison:
                 for difference in self._interface(entry, item, label, checks.get(place)):
                     named = "NetworkInterfaceId" in entry
                     yield difference if named else self._unless_foreign(difference, item)
+                if "NetworkInterfaceId" not in entry:
+                    yield from self._interface_tags(place, item)
             else:
                 new = entry.get("NetworkInterfaceId") or entry.get("SubnetId") or "attached"
                 yield Difference(f"interface {place[1]}", None, new)
+
+    def _interface_tags(self, place: tuple[int, int], item: Element) -> Iterator[Difference]:
+        if not (wanted := self.wanted.interface_tags(place)):
+            return
+        interface_id = query.text(item, "networkInterfaceId")
+        current = self.details.interface_tags(interface_id)
+        if mark := current.get(marks.MADE_FOR):
+            ours = mark == self.instance.launch_id
+        else:  # One that was supplied to the launch, as by a template, outlives the instance.
+            attached = query.text(item, "attachment/attachTime")
+            ours = (
+                query.text(item, "attachment/deleteOnTermination") == "true"
+                and bool(attached)
+                and disks.dates_from_launch(self.instance, attached)
+            )
+        if ours:
+            label = f"interface {place[1]} "
+            yield from differences.of_tags(self.account, interface_id, current, wanted, label)
+        elif not wanted.items() <= current.items():
+            self.notes.append(
+                f"The tags of {interface_id} differ, and stay: nothing shows that it was made for "
+                "this host."
+            )
 
     def _unless_foreign(self, difference: Difference, item: Element) -> Difference:
         """Refuse to change an interface that the launch did not attach, such as a CNI's."""
@@ -243,7 +276,7 @@ class Comparison:
         if architecture not in wanted.architectures:
             note = f"A {new} cannot run this host's {architecture} image."
             yield Difference("size", instance.size, new, note=note)
-        elif refusal := self._why_not_stopped():
+        elif refusal := self._why_not_resized(new, wanted):
             yield Difference("size", instance.size, new, "stop", refusal, refused=True)
         elif instance.public_ip and not self._has_elastic_ip():
             note = f"A stop changes its public address, {instance.public_ip}."
@@ -251,16 +284,33 @@ class Comparison:
         else:
             yield Difference("size", instance.size, new, "stop")
 
-    def _why_not_stopped(self) -> str | None:
+    def _why_not_resized(self, size: str, wanted: InstanceType) -> str | None:
+        """Give what EC2 would refuse, or what a stop would harm, before the host is stopped."""
         instance = self.instance
         if instance.text("instanceLifecycle") == "spot":
             return "EC2 cannot resize a spot instance."
+        if instance.text("hibernationOptions/configured") == "true":
+            return "EC2 cannot resize an instance that is set up for hibernation."
+        if wanted.needs_ena and instance.text("enaSupport") != "true":
+            return (
+                f"A {size} needs ENA, which this host does not have. Install its driver and turn "
+                "on the instance's enaSupport first."
+            )
+        boot_mode = instance.text("bootMode")
+        if boot_mode in ("uefi", "legacy-bios") and boot_mode not in (
+            wanted.boot_modes or [boot_mode]
+        ):
+            return f"A {size} cannot boot this host's {boot_mode} image."
+        current = self.details.instance_type(instance.size, instance.id)
+        if wanted.network_cards != current.network_cards:
+            return f"A {size} has another number of network cards, which EC2 does not allow."
+        return None if instance.state in ("stopping", "stopped") else self._harm_of_stop(current)
+
+    def _harm_of_stop(self, current: InstanceType) -> str | None:
+        instance = self.instance
         if _AUTOSCALED in instance.tags:
             return f"Its autoscaling group, {instance.tags[_AUTOSCALED]}, would replace it."
-        if (
-            instance.text("rootDeviceType") == "instance-store"
-            or self.details.instance_type(instance.size, instance.id).has_instance_store
-        ):
+        if instance.text("rootDeviceType") == "instance-store" or current.has_instance_store:
             return "A stop erases its instance-store disks."
         return None
 

@@ -1,9 +1,15 @@
 """One way in which an instance is not as its host is configured."""
 
+import functools
 from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from dataclasses import field
 from typing import Literal
+
+from saltext_ec2xacct.ec2 import tags
+from saltext_ec2xacct.identity.account import Account
 
 #: ``new_instance`` is whatever an apply never changes.
 How = Literal["in_place", "stop", "new_instance"]
@@ -35,3 +41,17 @@ class Difference:
             "note": self.note,
             "refused": self.refused,
         }
+
+
+def of_tags(
+    account: Account,
+    resource_id: str,
+    current: Mapping[str, str],
+    wanted: Mapping[str, str],
+    label: str = "",
+) -> Iterator[Difference]:
+    """Compare a resource's tags. One that is not wanted is no difference."""
+    changed = {key: new for key, new in wanted.items() if current.get(key) != new}
+    write = functools.partial(tags.write, account, resource_id, changed)
+    for key, new in changed.items():
+        yield Difference(f"{label}tag {key}", current.get(key), new, "in_place", change=write)

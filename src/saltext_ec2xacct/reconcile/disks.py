@@ -4,27 +4,27 @@ import datetime
 import functools
 from collections.abc import Callable
 from collections.abc import Iterator
-from collections.abc import Sequence
+from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
+from saltext_ec2xacct.ec2 import kms
 from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.ec2 import modify
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2 import unattached
+from saltext_ec2xacct.ec2 import volume_speeds
 from saltext_ec2xacct.ec2 import volumes
 from saltext_ec2xacct.ec2.details import Details
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.spec import Spec
 from saltext_ec2xacct.ec2.volumes import Volume
+from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.reconcile import differences
 from saltext_ec2xacct.reconcile.differences import Difference
 
-#: What is shown and not changed: our name for it, its parameter, and where a listing has it.
-_TRAITS = (
-    ("type", "VolumeType", "volumeType"),
-    ("iops", "Iops", "iops"),
-    ("throughput", "Throughput", "throughput"),
-)
+#: Our name for each parameter of ModifyVolume.
+_NAMES = {"Size": "size", "VolumeType": "type", "Iops": "iops", "Throughput": "throughput"}
 #: How far from its instance's launch a volume of that launch is made.
 _LAUNCH_WINDOW = datetime.timedelta(minutes=1)
 
@@ -34,17 +34,22 @@ def attached(instance: Instance) -> dict[str, str]:
     return {disk["device_name"]: disk["volume_id"] for disk in volumes.disks(instance)}
 
 
+@dataclass
 class Disks:
-    def __init__(
-        self, spec: Spec, instance: Instance, details: Details, new_token: Callable[[], str]
-    ) -> None:
-        self.spec, self.instance, self.details, self.new_token = spec, instance, details, new_token
+    spec: Spec
+    instance: Instance
+    details: Details
+    new_token: Callable[[], str]
+    #: Is added to, with what is worth knowing and is no difference.
+    notes: list[str]
 
     @functools.cached_property
     def _attached(self) -> dict[str, str]:
         return attached(self.instance)
 
-    def differences(self, mappings: Sequence[query.Params]) -> Iterator[Difference]:
+    def differences(self, launch: query.Params) -> Iterator[Difference]:
+        """Compare with ``volumes``, and with these parameters of RunInstances."""
+        mappings = launch.get("BlockDeviceMappings", [])
         for mapping in (mapping for mapping in mappings if "Ebs" in mapping):
             device, wanted = mapping["DeviceName"], dict(mapping["Ebs"])
             if "VolumeSize" in wanted:
@@ -54,12 +59,16 @@ class Disks:
             else:
                 note = "Only a launch maps a device. To add one in place, put it in volumes."
                 yield Difference(f"volume {device}", None, _summary(wanted), note=note)
+        for device in sorted(self._attached.keys() - {one.device for one in self.spec.volumes}):
+            tags = _tags_in(launch) | self.spec.device_tags.get(device, {})
+            yield from self._tags(device, tags, mapped=True)
         for volume in self.spec.volumes:
             current = self._attached.get(volume.device)
             if current is None:
                 yield self._missing(volume)
             elif volume.volume_id is None:
                 yield from self._compare(volume.device, volume.request, mapped=False)
+                yield from self._tags(volume.device, _tags_in(volume.request), mapped=False)
                 yield from self._still_unused(volume.device)
             elif volume.volume_id != current:
                 note = f"Or detach {current}, and apply again."
@@ -90,32 +99,93 @@ class Disks:
             yield Difference(setting, stale, None, "in_place", change=change)
 
     def _compare(self, device: str, wanted: query.Params, mapped: bool) -> Iterator[Difference]:
-        if wanted.keys().isdisjoint(("Size", "Encrypted", *(trait[1] for trait in _TRAITS))):
+        if wanted.keys().isdisjoint((*_NAMES, "Encrypted", "KmsKeyId")):
             return
-        item = self._described(device)
-        size = int(query.text(item, "size"))
-        setting, new = f"volume {device} size", wanted.get("Size", size)
-        volume_id = self._attached[device]
-        if new < size:
-            yield Difference(setting, size, new, note="A volume cannot shrink.")
-        elif new > size and self._is_ours(device, mapped):
-            grow = functools.partial(modify.grow_volume, self.details.account, volume_id, new)
-            note = "Then extend its file system on the host."
-            yield Difference(setting, size, new, "in_place", note, change=grow)
-        elif new > size:
-            note = (
-                f"Nothing shows that {volume_id} was made for this host. Grow it yourself, or if "
-                f"it was, give it the tag {marks.MADE_FOR}={self.instance.launch_id} first."
+        current = volumes.traits(self._described(device))
+        changed = {
+            key: wanted[key] for key in _NAMES if wanted.get(key) not in (None, current[key])
+        }
+        if changed.get("Size", current["Size"]) < current["Size"]:
+            note = "A volume cannot shrink."
+            yield Difference(
+                f"volume {device} size", current["Size"], changed.pop("Size"), note=note
             )
-            yield Difference(setting, size, new, "in_place", note, refused=True)
-        for name, parameter, path in _TRAITS:
-            if parameter in wanted and str(wanted[parameter]) != (old := query.text(item, path)):
-                note = f"Or modify {volume_id} yourself: of a volume, apply changes only the size."
-                shown = int(old) if old.isdigit() else old or None
-                yield Difference(f"volume {device} {name}", shown, wanted[parameter], note=note)
-        # Not the other way round, since an account can encrypt every volume.
-        if wanted.get("Encrypted") and query.text(item, "encrypted") != "true":
-            yield Difference(f"volume {device} encrypted", False, True)
+        if changed:
+            yield from self._modification(device, current, changed, wanted, mapped)
+        yield from self._encryption(device, wanted)
+
+    def _modification(
+        self,
+        device: str,
+        current: query.Params,
+        changed: query.Params,
+        wanted: query.Params,
+        mapped: bool,
+    ) -> Iterator[Difference]:
+        """Make the changes in one call, since EC2 allows a volume only a few in a day."""
+        request = dict(changed)
+        if "VolumeType" in changed:  # A new type resets each speed that the call leaves out.
+            request |= {key: wanted[key] for key in ("Iops", "Throughput") if key in wanted}
+        refusal = self._why_not_modified(device, changed, mapped)
+        modify_all = functools.partial(
+            modify.change_volume, self.details.account, self._attached[device], request
+        )
+        notes = {
+            "Size": "Then extend its file system on the host.",
+            "VolumeType": volume_speeds.slowdown(current, request),
+        }
+        for key, new in changed.items():
+            yield Difference(
+                f"volume {device} {_NAMES[key]}",
+                current[key],
+                new,
+                "in_place",
+                refusal or notes.get(key, ""),
+                refused=bool(refusal),
+                change=None if refusal else modify_all,
+            )
+
+    def _why_not_modified(self, device: str, changed: query.Params, mapped: bool) -> str | None:
+        kind = changed.get("VolumeType")
+        if kind in ("st1", "sc1") and device == self.instance.text("rootDeviceName"):
+            return f"A host cannot boot from a volume of type {kind}."
+        return None if self._is_ours(device, mapped) else self._not_ours(device)
+
+    def _not_ours(self, device: str) -> str:
+        return (
+            f"Nothing shows that {self._attached[device]} was made for this host. Change it "
+            f"yourself, or if it was, give it the tag {marks.MADE_FOR}={self.instance.launch_id} "
+            "first."
+        )
+
+    def _encryption(self, device: str, wanted: query.Params) -> Iterator[Difference]:
+        item, key = self._described(device), wanted.get("KmsKeyId")
+        if query.text(item, "encrypted") != "true":
+            # Not the other way round, since an account can encrypt every volume.
+            if wanted.get("Encrypted"):
+                yield Difference(f"volume {device} encrypted", False, True)
+        elif key and self._is_another_key(device, key, old := query.text(item, "kmsKeyId")):
+            note = "A volume keeps the key that it was made with."
+            yield Difference(f"volume {device} KMS key", old, key, note=note)
+
+    def _is_another_key(self, device: str, key: str, arn: str) -> bool:
+        named = self.details.key_behind(key) if kms.is_alias(key) else key
+        if isinstance(named, AwsError):
+            self.notes.append(f"The key of {device} cannot be compared with {key}. {named}")
+            return False
+        return not kms.same(named, arn)
+
+    def _tags(self, device: str, wanted: dict[str, str], mapped: bool) -> Iterator[Difference]:
+        if not wanted:
+            return
+        current = query.tags_of(self._described(device))
+        if wanted.items() <= current.items():
+            return
+        if self._is_ours(device, mapped):
+            account, volume_id = self.details.account, self._attached[device]
+            yield from differences.of_tags(account, volume_id, current, wanted, f"volume {device} ")
+        elif not mapped or device in self.spec.device_tags:  # The settings name this device.
+            self.notes.append(f"The tags of {device} differ, and stay. {self._not_ours(device)}")
 
     def _described(self, device: str) -> Element:
         item = self.details.volume(self._attached[device])
@@ -146,6 +216,10 @@ def dates_from_launch(instance: Instance, time: str) -> bool:
 
 def _time(text: str) -> datetime.datetime:
     return datetime.datetime.fromisoformat(text[: len("2030-01-31T12:00:00")])
+
+
+def _tags_in(request: query.Params) -> dict[str, str]:
+    return query.specified_tags(request).get("volume", {})
 
 
 def _summary(wanted: query.Params) -> str:

@@ -24,7 +24,6 @@ from saltext_ec2xacct.lifecycle import creation
 from saltext_ec2xacct.lifecycle import validation
 from saltext_ec2xacct.lifecycle.creation import Launch
 from saltext_ec2xacct.master.master import Master
-from saltext_ec2xacct.reconcile import disks
 from saltext_ec2xacct.reconcile import hard_maps
 from saltext_ec2xacct.reconcile import selection
 from saltext_ec2xacct.reconcile.comparison import Comparison
@@ -235,8 +234,7 @@ class _Place:
 
     def add(self, plan: HostPlan, instance: Instance, spec: Spec) -> None:
         self._hosts.append((plan, instance, spec))
-        if spec.volumes or spec.option("BlockDeviceMappings"):
-            self._details.expected_volumes += disks.attached(instance).values()
+        self._details.expect(instance)
 
     @property
     def protected(self) -> list[Instance]:

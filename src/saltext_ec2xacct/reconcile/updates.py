@@ -15,7 +15,6 @@ from saltext_ec2xacct.lifecycle.creation import Launch
 from saltext_ec2xacct.lifecycle.creation import Taken
 from saltext_ec2xacct.master.launches import Record
 from saltext_ec2xacct.master.master import Master
-from saltext_ec2xacct.reconcile import disks
 from saltext_ec2xacct.reconcile.comparison import Comparison
 from saltext_ec2xacct.reconcile.differences import Difference
 from saltext_ec2xacct.reconcile.plan import HostPlan
@@ -123,7 +122,8 @@ class Updater:
         wanted, lookups = self.plan.wanted, self.plan.lookups
         assert wanted
         assert lookups
-        details = Details(self.account, [*disks.attached(self.instance).values()])
+        details = Details(self.account)
+        details.expect(self.instance)
         return Comparison(wanted, self.instance, lookups, details, self.master.launches)
 
     def _compare(self) -> list[Difference]:

@@ -78,8 +78,9 @@ SSH = section(
     Setting(
         "ssh_interface",
         kinds.WORD,
-        "The address to wait for and log in to: `public_ips` or `private_ips`. Without an SSH "
-        "deploy, a create stops waiting once the instance runs.",
+        "The address to wait for and log in to: `public_ips` or `private_ips`. In an IPv6-only "
+        "subnet, both mean the IPv6 address. Without an SSH deploy, a create stops waiting once "
+        "the instance runs.",
         default="public_ips",
         scope="host",
     ),

@@ -109,9 +109,12 @@ _VOLUME_KEYS = (
     Setting("snapshot", kinds.WORD, "A snapshot's id.", parameter="SnapshotId"),
     Setting("type", kinds.WORD, "The volume type.", default_doc="EC2's", parameter="VolumeType"),
     Setting(
-        "iops", kinds.INTEGER, "For `gp3`, and required for `io1` and `io2`.", parameter="Iops"
+        "iops",
+        kinds.INTEGER,
+        "For `gp3` and `gp3a`, and required for `io1`, `io2` and `io2a`.",
+        parameter="Iops",
     ),
-    Setting("throughput", kinds.INTEGER, "MiB/s, for `gp3`.", parameter="Throughput"),
+    Setting("throughput", kinds.INTEGER, "MiB/s, for `gp3` and `gp3a`.", parameter="Throughput"),
     Setting("encrypted", kinds.BOOLEAN, "Whether it is encrypted.", parameter="Encrypted"),
     Setting(
         "kmskeyid", kinds.WORD, "The KMS key. It needs `encrypted: True`.", parameter="KmsKeyId"

@@ -193,7 +193,7 @@ def test_a_mistake_names_the_profile_and_the_key(text, said):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("volumes: [{device: a, size: 1, iops: 9}]", "iops is ignored unless type is gp3"),
+        ("volumes: [{device: a, size: 1, iops: 9}]", "iops is ignored for type gp2"),
         ("volumes: [{device: a, size: 1, throughput: 9}]", "throughput is ignored"),
         ("volumes: [{device: a, size: 1, volume_type: gp3}]", "Did you mean type?"),
         ("volumes: [{device: a, size: 1, tag: {a: b}, note: mine}]", "Did you mean tags?"),

@@ -109,9 +109,11 @@ def test_some_feature_or_command_allows_every_call_in_the_source(fleet):
         node.value
         for path in (
             *package.glob("ec2/*.py"),
-            *package.glob("commands/*.py"),
+            *package.glob("functions/*.py"),
+            *package.glob("lifecycle/*.py"),
             *package.glob("deploy/*.py"),
-            *package.glob("operations/*.py"),
+            *package.glob("reconcile/*.py"),
+            *package.glob("upkeep/*.py"),
             *package.glob("onboarding/*checks.py"),
         )
         for node in ast.walk(ast.parse(path.read_text()))
