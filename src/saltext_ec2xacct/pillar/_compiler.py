@@ -20,23 +20,20 @@ class TooLate(ConfigError):
 
 def reserve(key: str, pillar: MutableMapping[str, object]) -> None:
     """Remove what has come in under the key of the external pillar of the same name."""
-    _remove(key, pillar)
+    claimed = _remove(key, pillar)
     compiler = _caller()
     if compiler is None:
         raise Failure(
             f"On this Salt, a minion's own pillar could replace {key}. Upgrade saltext-ec2xacct."
         )
-    # If Salt has matched the top file already, a salt-ssh host's claim may have won it secrets.
-    late = not compiler.opts.get("ext_pillar_first")
-    if late and _remove(key, compiler.opts.get("pillar")):
-        pillar.clear()
-    for sent in (
-        compiler.pillar_override,
-        compiler.opts.get("pillar"),  # From the host, under salt-ssh.
-        getattr(compiler, "pillar_data", None),  # Salt 3008 collects both here.
-    ):
-        _remove(key, sent)
-    if late:
+    collected = getattr(compiler, "pillar_data", {})  # Salt 3008's pillar so far, with both below.
+    from_salt_ssh = compiler.opts.get("pillar")
+    claims = [_remove(key, sent) for sent in (compiler.pillar_override, from_salt_ssh, collected)]
+    if not compiler.opts.get("ext_pillar_first"):
+        # Salt has matched the top file already, so a claim may have won secrets.
+        if claimed or any(claims):
+            pillar.clear()
+            collected.clear()
         raise TooLate(
             "Set ext_pillar_first: True in the master file, and restart the master. Without it, "
             "the top file is matched on what a host says of itself."
