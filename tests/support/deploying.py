@@ -5,7 +5,7 @@ import functools
 from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.deploy import deploy_settings
-from saltext_ec2xacct.ec2 import instances
+from saltext_ec2xacct.hosts import lookup
 from saltext_ec2xacct.lifecycle import create
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.sandbox import guests
@@ -39,6 +39,6 @@ def settings_of(method="userdata", name="web1", main=None, warnings=None, **sett
 def resume(fleet, name="web1"):
     """Finish the create of a host of prod-web, and give the result and the host's record."""
     master = Master.of(CloudConfig(fleet.client().opts))
-    host = host_configs.of_profile(master.config, "prod-web", name, {})
-    (instance,) = instances.named(host.ours.account(), [name])
-    return create.resume(master, host, instance), master.launches.of_instance(instance)
+    config = host_configs.of_profile(master.config, "prod-web", name, {})
+    (host,) = lookup.wanted(master, [config], detail=True)
+    return create.resume(master, host), master.records.of_instance(host.instance)

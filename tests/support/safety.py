@@ -1,7 +1,7 @@
 """What the safety tests share: a stock-take of an account, minion keys, and a clock to skip."""
 
 import contextlib
-import json
+import dataclasses
 import socket
 import time
 import types
@@ -9,9 +9,11 @@ import types
 import botocore.endpoint
 import salt.utils.cloud
 
+from saltext_ec2xacct.config.cloud_files import CloudFiles
 from saltext_ec2xacct.deploy import salts_deploy
 from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.identity import sessions
+from saltext_ec2xacct.master.master import Master
 from tests.support.fleet import ACCOUNTS
 
 OLD_KEY = "the key of the minion that is already there\n"
@@ -117,15 +119,20 @@ def apply_states(fleet, **states):
     return {one["__id__"]: one for one in result.json["local"].values()}
 
 
+def master_of(fleet):
+    return Master.of(CloudFiles(fleet.salt.config_dir).config)
+
+
 def records(fleet):
-    """Each launch record by its path."""
-    paths = (fleet.salt.cache_dir / "ec2xacct" / "launches").glob("*/*.json")
-    return {path: json.loads(path.read_text()) for path in paths}
+    """Each record of a host that is not destroyed, by its id."""
+    return {record.id: record for record in master_of(fleet).records.snapshot().records}
 
 
-def rewrite_record(fleet, name, **changes):
-    (path,) = (path for path, record in records(fleet).items() if record["name"] == name)
-    path.write_text(json.dumps(records(fleet)[path] | changes))
+def rewrite_record(fleet, of, /, **changes):
+    """Change the one record that has this name or instance id."""
+    store = master_of(fleet).records
+    (record,) = (one for one in store.find(of) if of in (one.name, one.instance_id))
+    store.write(dataclasses.replace(record, **changes))
 
 
 def patchable_bootstrap(monkeypatch):

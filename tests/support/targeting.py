@@ -1,19 +1,12 @@
 """Hosts with launch records, and Salt's own pillar compiler and roster loader in this process."""
 
-import time
-
 import salt.config
 import salt.pillar
 import salt.roster
 
-from saltext_ec2xacct.config.cloud_files import CloudFiles
-from saltext_ec2xacct.master.launches import Record
-from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.master.records import Record
 from tests.support.fleet import ACCOUNTS
-
-
-def master_of(fleet):
-    return Master.of(CloudFiles(fleet.salt.config_dir).config)
+from tests.support.safety import master_of
 
 
 def deployed(fleet, alias, name, tags=None, state="running", **fields):
@@ -21,16 +14,15 @@ def deployed(fleet, alias, name, tags=None, state="running", **fields):
     master, account = master_of(fleet), ACCOUNTS[alias]
     instance_id = fleet.aws.add_instance(account, name, state=state, tags=tags)
     usual = {
-        "started": time.time(),
         "profile": f"{alias}-web",
-        "key_id": name,
+        "minion_id": name,
         "public_key": f"key of {instance_id}",
         "instance_id": instance_id,
         "account_id": account,
     }
-    record = Record(name, alias, "us-east-1", "", "", **usual | fields)
-    master.launches.write(record)
-    master.keys.accept(record.key_id, record.public_key)
+    record = Record(name, alias, "us-east-1", "launched", "ready", **usual | fields)
+    master.records.write(record)
+    master.keys.accept(record.minion_id, record.public_key)
     return instance_id
 
 

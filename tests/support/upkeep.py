@@ -1,12 +1,10 @@
 """Runs ec2xacct.audit and ec2xacct.action in process, and makes what they are tried on."""
 
-import json
 import shlex
-import subprocess
 import time
 from unittest import mock
 
-from saltext_ec2xacct.master import launches
+from saltext_ec2xacct.master.records import LAG
 from saltext_ec2xacct.runners import ec2xacct_enroll
 from saltext_ec2xacct.runners import ec2xacct_upkeep
 from tests.support import safety
@@ -37,8 +35,6 @@ def settle(fleet, command):
             parameter = option.title().replace("-", "")
             client = fleet.aws.client(service, PROD, region)
             getattr(client, operation.replace("-", "_"))(**{parameter: value})
-        elif program == "rm":
-            subprocess.run([program, *words], check=True)
         else:
             result = fleet.salt.run(program, *([] if program == "salt-run" else ["-y"]), *words)
             assert result.returncode == 0, result.output
@@ -60,13 +56,7 @@ def create(fleet, name, profile="prod-web"):
 
 def give_key(fleet, name, instance_id):
     (fleet.salt.pki_dir / "minions" / name).write_text(f"key-of-{instance_id}")
-    rewrite(fleet, instance_id, public_key=f"key-of-{instance_id}")
-
-
-def rewrite(fleet, of, /, **changes):
-    """Change the launch record of the instance with this id."""
-    ((path, record),) = [p for p in safety.records(fleet).items() if p[1]["instance_id"] == of]
-    path.write_text(json.dumps(record | changes))
+    safety.rewrite_record(fleet, instance_id, public_key=f"key-of-{instance_id}")
 
 
 def knocking_member(fleet):
@@ -95,7 +85,7 @@ def end(fleet, instance_id, account=PROD):
 
 def forget(fleet, instance_id, account=PROD):
     """Make its launch old, and have EC2 list it no more. Give what brings it back."""
-    rewrite(fleet, instance_id, started=time.time() - 2 * launches.LAG)
+    safety.rewrite_record(fleet, instance_id, launched_at=time.time() - 2 * LAG)
     held = fleet.aws._job(account, "us-east-1").store.reservations
     (key,) = [key for key in held if held[key].instances[0].id == instance_id]
     reservation = held.pop(key)

@@ -259,7 +259,7 @@ def destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -
         salt-cloud -d web1
         salt-cloud -f destroy prod instance_id=i-0123456789abcdef0
 
-    For a host that has ended already, it finishes the job from the launch record.
+    For a host that has ended already, it finishes the job from the record.
 
     Gives ``instanceId``, ``previousState`` and ``currentState``, and where they apply ``newname``,
     ``spotInstance``, ``released_eips``, ``remaining_eips``, ``remaining_volumes`` and

@@ -22,8 +22,8 @@ from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
 from saltext_ec2xacct.master import minion_keys
 from saltext_ec2xacct.master.events import Place
-from saltext_ec2xacct.master.launches import Record
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.runtime import progress
 
@@ -102,6 +102,7 @@ class _Deployment:
         self.started = time.monotonic()
         #: Put back if the script fails.
         self.earlier_key = master.keys.read(self.minion_id)
+        self.earlier_binding = record.minion_id, record.public_key
         self.accepted: str | None = None
 
     def _channel(self) -> channels.Console | channels.Command:
@@ -110,7 +111,7 @@ class _Deployment:
             marker = host_script.marker_of(record.token)
             return channels.Console(self.account, self.instance_id, marker)
         # Not the client token, which an adopted instance keeps from one deploy to the next.
-        marker = host_script.marker_of(record.parts_token + self.instance_id)
+        marker = host_script.marker_of(record.attempt_token + self.instance_id)
         command = host_script.as_command(deploy, host_script.for_host(deploy, marker))
         return channels.Command(self.account, self.instance_id, marker, command, deploy.timeout)
 
@@ -170,8 +171,8 @@ class _Deployment:
     def _accept_key(self, public_key: str) -> None:
         if public_key != self.accepted:
             # The record comes first, so that a destroy always knows the key.
-            self.record.key_id, self.record.public_key = self.minion_id, public_key
-            self.master.launches.write(self.record)
+            self.record.bind_key(self.minion_id, public_key)
+            self.master.records.write(self.record)
             self.master.keys.accept(self.minion_id, public_key)
             self.accepted = public_key
 
@@ -182,6 +183,8 @@ class _Deployment:
             and self.earlier_key
             and not minion_keys.same(self.earlier_key, public_key)
         ):
+            self.record.bind_key(*self.earlier_binding)
+            self.master.records.write(self.record)
             self.master.keys.accept(self.minion_id, self.earlier_key)
         else:
             self.master.keys.remove(self.minion_id, public_key)

@@ -86,6 +86,8 @@ class Instance:
 
 
 _LEFT_OUT = Element("item")
+#: To copy, for an instance that is known from a file and not from EC2's reply.
+BLANK = Instance("", "", "", "", "", "", "", "", "", "", "", _LEFT_OUT, _LEFT_OUT)
 
 
 def from_reservation(reservation: Element, region: str, detail: bool = True) -> Iterator[Instance]:

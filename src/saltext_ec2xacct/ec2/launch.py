@@ -26,14 +26,14 @@ _LOST_REPLY = waiting.Pace(8, max_failures=2)
 
 
 def prepare(
-    rollback: Rollback, spec: Spec, request: Request, token: str, parts_token: str
+    rollback: Rollback, spec: Spec, request: Request, token: str, attempt_token: str
 ) -> query.Params:
     """Make the interfaces and addresses that come first, and give the whole request."""
     ids: list[str | None] = []
     mark = Mark(spec.name, token)
     for number, interface in enumerate(request.interfaces):
         if interface.made_beforehand:
-            own_token = f"{parts_token}-n{number}"
+            own_token = f"{attempt_token}-n{number}"
             created = interfaces.create(rollback, interface, spec.default_tags, own_token, mark)
             ids.append(rollback.interfaces[-1])
             interfaces.give_addresses(

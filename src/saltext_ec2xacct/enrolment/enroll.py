@@ -4,9 +4,7 @@ A pending id is a stranger's text. It is only ever compared, and what reaches AW
 """
 
 import collections
-import dataclasses
 import functools
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -25,12 +23,14 @@ from saltext_ec2xacct.enrolment import knocks
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.fleet.provider import Provider
+from saltext_ec2xacct.fleet.survey import Found
+from saltext_ec2xacct.hosts import join
+from saltext_ec2xacct.hosts.host import Sources
 from saltext_ec2xacct.master import minion_keys
 from saltext_ec2xacct.master.events import Place
-from saltext_ec2xacct.master.launches import Record
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.master.records import Record
 
-_MINION_ID = re.compile("(.+)-(i-(?:[0-9a-f]{17}|[0-9a-f]{8}))")
 _LOCK, _LOCK_PATIENCE = "the enrolment of minions", 60
 #: Few, since EC2 allows an account about 20 reads of a console a second.
 _CONCURRENCY = 8
@@ -118,10 +118,10 @@ class _Enrolment:
 
     def _claim(self, minion_id: str) -> _Claim:
         """Apply the conditions that need no call."""
-        parts = _MINION_ID.fullmatch(minion_id)
+        parts = groups.claim_of(minion_id)
         if not parts:
             raise _Unproven("Its id is not of the form PROFILE-INSTANCEID.")
-        profile, instance_id = parts.groups()
+        profile, instance_id = parts
         self._require_undecided(minion_id)
         public_key = self.master.keys.read_pending(minion_id)
         if public_key is None:
@@ -171,23 +171,21 @@ class _Enrolment:
     def _accept(self, claim: _Claim, instance: Instance, public_key: str) -> None:
         """Accept the key that the console showed, whatever is pending under the id by now."""
         master, minion_id = self.master, claim.minion_id
-        with master.locks.holding(_LOCK, _LOCK_PATIENCE):
+        # Members share a name, so the id is held. A create that adopts one is met as a conflict.
+        with master.records.hold([minion_id]):
             self._require_undecided(minion_id)
-            record = master.launches.of_instance(instance, renamed=True)
+            found = Found(instance, [claim.provider.alias])
+            host = join.of_instance(Sources(master.config, master.records, master.keys), found)
+            if host.status == "unknown":
+                raise Failure(host.problem)
+            record = host.record or Record.of(instance, claim.provider.alias, "enrolled")
             # A create that is under way has an id, and no key yet.
-            has_id = record and record.key_id and (record.public_key or not record.finished)
-            if record and has_id and record.key_id != minion_id:
-                raise _Unproven(f"{instance.id} is already bound to the minion {record.key_id}.")
+            if host.key.id != minion_id and (record.public_key or not record.finished):
+                raise _Unproven(f"{instance.id} is already bound to the minion {host.key.id}.")
             if not self.test:
-                record = record or Record.of(instance, claim.provider.alias)
-                bound = dataclasses.replace(
-                    record,
-                    profile=claim.profile,
-                    key_id=minion_id,
-                    public_key=public_key,
-                    managed=True,
-                )
-                master.launches.write(bound)
+                record.origin, record.profile = "enrolled", claim.profile
+                record.bind_key(minion_id, public_key)
+                master.records.write(record)
                 master.keys.accept(minion_id, public_key)
         row = {"id": minion_id, "profile": claim.profile, "provider": claim.provider.alias}
         row["instance_id"] = instance.id

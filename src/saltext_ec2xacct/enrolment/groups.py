@@ -1,6 +1,7 @@
 """``ec2xacct.userdata``, and the profiles of hosts that something else launches."""
 
 import base64
+import re
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import arguments
@@ -22,6 +23,12 @@ from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 
 _ANY_ID = "-i-" + "0" * 17
+
+
+def claim_of(minion_id: str) -> tuple[str, str] | None:
+    """Give the profile and the instance that a member's id claims, or None for any other id."""
+    parts = re.fullmatch("(.+)-(i-(?:[0-9a-f]{17}|[0-9a-f]{8}))", minion_id)
+    return (parts[1], parts[2]) if parts else None
 
 
 def member_of(config: CloudConfig, profile: str) -> HostConfig:

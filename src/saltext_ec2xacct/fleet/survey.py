@@ -87,6 +87,15 @@ class Survey:
                 index[found.instance.name].append(found)
         return dict(index)
 
+    @functools.cached_property
+    def _live_ids(self) -> dict[str, set[str]]:
+        return {name: {f.instance.id for f in self.live(name)} for name in self._by_name}
+
+    def is_shared(self, name: str, instance_id: str | None) -> bool:
+        """Tell whether a live instance other than this one has the name."""
+        live = self._live_ids.get(name, set())
+        return len(live) > (instance_id in live)
+
     def matching(self, name: str, alias: str | None = None) -> list[Found]:
         """Give what has this name or id, in any state."""
         return [found for found in self._by_name.get(name, ()) if alias in (None, *found.aliases)]

@@ -20,9 +20,9 @@ from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.hosts import targets
-from saltext_ec2xacct.hosts.requests import Action
-from saltext_ec2xacct.hosts.requests import Target
-from saltext_ec2xacct.hosts.requests import changes_something
+from saltext_ec2xacct.hosts.host import Host
+from saltext_ec2xacct.hosts.targets import Action
+from saltext_ec2xacct.hosts.targets import changes_something
 from saltext_ec2xacct.identity.account import Account
 from saltext_ec2xacct.master.events import Place
 from saltext_ec2xacct.master.master import Master
@@ -47,7 +47,7 @@ class Call:
     #: Fails the command that made the call, without losing the call's result.
     report_failure: Callable[[str], None]
     #: The instance that ``subject`` has been resolved to already.
-    planned: Target | None = None
+    planned: Host | None = None
 
     def takes(self, *accepted: str, strictly: bool = False) -> None:
         """Check an action's arguments. ``strictly`` is for where ignoring one would widen it."""
@@ -110,7 +110,7 @@ class Call:
         return self.target.instance.name
 
     @functools.cached_property
-    def target(self) -> Target:
+    def target(self) -> Host:
         if self.planned:
             self._refuse_another_aim(self.planned.instance)
             return self.planned
@@ -123,7 +123,9 @@ class Call:
             raise ConfigError(f"{self.function} needs name=NAME or instance_id=ID.")
         action = Action(self.function, [sought], instance_id)
         if self.kind != "function" and changes_something(self.function):
-            targets.plan(self.master, action)  # A bare name must mean one instance in all accounts.
+            targets.of_action(
+                self.master, action
+            )  # A bare name must mean one instance in all accounts.
         regions = [self.region] if self.args.get("location") else []
         return targets.in_provider(self.master, self.provider, action, regions)
 

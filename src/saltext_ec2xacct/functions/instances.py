@@ -30,7 +30,7 @@ def show_instance(call: Call) -> query.Item:
     call.takes()
     instance = call.instance
     cache = call.master.cache
-    alias = cache.owner(instance, [call.provider.alias])
+    alias = cache.owner(call.target.record, [call.provider.alias])
     by_name = instance.name in (call.subject, call.args.get("name"))
     if by_name or cache.read(alias, instance.name).get("id", instance.id) == instance.id:
         cache.put(alias, instance.name, instance)

@@ -95,7 +95,8 @@ def _refresh_cache(master: Master, aliases: list[str], taken: Survey) -> None:
 
     owned, seen = collections.defaultdict(list), collections.defaultdict(set)
     for found in taken.found:
-        owned[cache.owner(found.instance, found.aliases)].append(found.instance)
+        record = master.records.of_instance(found.instance) if len(found.aliases) > 1 else None
+        owned[cache.owner(record, found.aliases)].append(found.instance)
         for alias in found.aliases:
             seen[alias].add(found.instance.id)
     for alias in aliases:

@@ -1,21 +1,20 @@
 """Renames an instance, and what the master holds for it."""
 
 import contextlib
-import dataclasses
 import logging
 from collections.abc import Iterator
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import host_configs
+from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import tags
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.functions.calls import Call
-from saltext_ec2xacct.hosts import ownership
-from saltext_ec2xacct.hosts import search
+from saltext_ec2xacct.hosts import join
+from saltext_ec2xacct.hosts import lookup
 from saltext_ec2xacct.hosts import targets
-from saltext_ec2xacct.lifecycle import creation
 
 log = logging.getLogger(__name__)
 
@@ -26,29 +25,38 @@ def free_name(call: Call, name: str, instance_id: str, old_name: str = "") -> It
     master, config = call.master, call.master.config
     if instances.is_id(name):
         raise ConfigError(f"{call.function}: a name cannot look like an instance id.")
-    with master.locks.names([name, old_name or name]):
-        unique = config.option("unique_names", True)
-        asked = None if unique else [call.provider]
-        taken = search.find(config, [name], asked, also=config.usual_regions())
-        if taken.missed([call.provider.alias]):
-            targets.require_all_listed(taken, call.function, [name])
-        unlisted = creation.not_listed_yet(master, name, call.provider.alias)
-        for other in filter(None, [*taken.live(name), unlisted]):
-            if other.instance.id != instance_id:
-                raise Failure(f"{name} is taken by {other}. Choose another name.")
+    own = HostConfig(config, name, {"name": name, "provider": call.provider.alias})
+    with master.records.hold([name, old_name or name]):
+        known = lookup.around(master, [own])
+        if known.survey.missed([call.provider.alias]):
+            targets.require_all_listed(known.survey, call.function, [name])
+        holder = join.wanted(known, own)
+        if holder.found and holder.instance.id != instance_id:
+            raise Failure(f"{name} is taken by {holder.found}. Choose another name.")
+        if holder.problem and not holder.found:
+            raise Failure(f"{name} may be taken. {holder.problem}")
         yield
+
+
+def set_name(call: Call, instance_id: str, name: str) -> None:
+    """Have the record follow a ``Name`` tag that was just set. The minion keeps its id."""
+    for record in call.master.records.find(instance_id):
+        if record.instance_id == instance_id and record.name != name:
+            record.name, record.stack = name, None
+            call.master.records.write(record)
 
 
 def rename(call: Call) -> None:
     call.takes("newname")
-    master, new_name, target = call.master, call.word("newname"), call.target
-    instance, new_tag = target.instance, tags.checked({"Name": new_name}, "rename: newname")
+    master, new_name, instance = call.master, call.word("newname"), call.target.instance
+    new_tag = tags.checked({"Name": new_name}, "rename: newname")
     with free_name(call, new_name, instance.id, instance.name):
-        record = master.launches.of_instance(instance, renamed=True)
-        host = ownership.host_of(master, target, record)
-        key = ownership.key_of(master, target, record, host)
-        new_id = host_configs.minion_id(new_name, host.layered)
-        moving = key.public_key is not None and new_id != key.id
+        host = lookup.again(master, call.target, instance)
+        if host.status == "unknown":
+            raise Failure(host.problem)
+        key, record = host.key, host.record
+        new_id = host_configs.minion_id(new_name, host.config.layered)
+        moving = key.own is not None and new_id != key.id
         if moving and (not values.is_file_name(new_id) or master.keys.read(new_id) is not None):
             raise Failure(f"Minion key {new_id} is taken, or is no file name. Choose another name.")
         tags.write(call.account, instance.id, new_tag)
@@ -59,11 +67,9 @@ def rename(call: Call) -> None:
         master.cache.forget(instance.name, instance.id)
         if (indexed := master.cache.indexed(host.name)) and new_name != host.name:
             master.cache.set_indexed(new_name, {**indexed, "id": new_name})
-            if not target.has_namesake:
+            if not host.has_namesake:
                 master.cache.set_indexed(host.name, None)
-        if record and new_name != record.name:
-            slot = instance.id if master.launches.latest(new_name, record.alias) else record.slot
-            master.launches.write(
-                dataclasses.replace(record, name=new_name, key_id=new_id, slot=slot)
-            )
-            master.launches.drop(record)
+        if record:
+            record.name, record.stack = new_name, record.stack if new_name == record.name else None
+            record.bind_key(new_id, record.public_key)
+            master.records.write(record)

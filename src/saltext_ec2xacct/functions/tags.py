@@ -32,7 +32,9 @@ def set_tags(call: Call) -> list[query.Item]:
     if "Name" not in checked or not instances.is_id(resource_id):
         return tags.write_and_read(call.account, resource_id, checked)
     with rename.free_name(call, checked["Name"], resource_id):
-        return tags.write_and_read(call.account, resource_id, checked)
+        written = tags.write_and_read(call.account, resource_id, checked)
+        rename.set_name(call, resource_id, checked["Name"])
+        return written
 
 
 def get_tags(call: Call) -> list[query.Item]:

@@ -43,7 +43,7 @@ def create_attach_volumes(call: Call) -> list[str]:
             instance,
             call.name,
             delete_with_instance=call.optional("del_all_vols_on_destroy", values.boolean),
-            token=call.master.launches.new_token(),
+            token=call.master.new_token(),
             pace=_pace(call),
         )
     except Failure as error:
@@ -78,7 +78,7 @@ def create_volume(call: Call) -> query.Item:
     request = volumes.creation_request(settings, call.default_tags, call.function)
     rollback, zone = Rollback(call.home), call.word("zone")
     try:
-        created = volumes.create(rollback, request, zone, call.master.launches.new_token())
+        created = volumes.create(rollback, request, zone, call.master.new_token())
     except Failure as error:
         raise _naming_what_remains(rollback, error) from None
     result = query.flat(created)

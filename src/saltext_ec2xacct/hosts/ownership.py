@@ -1,138 +1,150 @@
-"""Decides which accepted minion key is an instance's own, to remove, move or replace."""
+"""The rules of ``join`` for minion keys: whose an accepted key is, and when it may be replaced."""
 
-import logging
-from dataclasses import dataclass
+import shlex
 
-from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config.cloud import DRIVER
-from saltext_ec2xacct.config.host_configs import HostConfig
+from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.hosts import recorded
-from saltext_ec2xacct.hosts import search
-from saltext_ec2xacct.hosts.requests import Target
-from saltext_ec2xacct.master import minion_keys
-from saltext_ec2xacct.master.launches import Record
-from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.hosts.host import Host
+from saltext_ec2xacct.hosts.host import Key
+from saltext_ec2xacct.hosts.host import Proof
+from saltext_ec2xacct.hosts.host import Sources
+from saltext_ec2xacct.master.records import Record
+from saltext_ec2xacct.master.records import RetiredKey
+from saltext_ec2xacct.master.store import Reader
+from saltext_ec2xacct.master.store import Unreadable
 
-log = logging.getLogger(__name__)
-
-#: Seconds by which a file's time can lag the clock.
+#: The seconds by which a key file's time can lag the clock.
 _SLACK = 2
 
 
-@dataclass(frozen=True)
-class Key:
-    id: str
-    #: The accepted key, if it is the instance's.
-    public_key: str | None = None
-    #: Why an accepted key of this id is not taken for the instance's.
-    doubt: str | None = None
+def key_of(
+    sources: Sources, minion_id: str, instance: Instance | None, record: Record | None
+) -> Key:
+    """Give what the master has under a host's id, and what ties an accepted key to that host."""
+    keys = sources.keys
+    if (accepted := keys.read(minion_id)) is not None:
+        proof, doubt = _proof(sources, minion_id, accepted, instance, record)
+        return Key(minion_id, "accepted", proof, accepted, doubt)
+    if keys.read_pending(minion_id) is not None:
+        return Key(minion_id, "pending")
+    return Key(minion_id, "rejected" if keys.is_rejected(minion_id) else "none")
 
 
-def host_of(master: Master, target: Target, record: Record | None) -> HostConfig:
-    """Give the settings of a host that exists, from the profile that it was created with."""
-    name = record.name if record else target.instance.name
-    profile = record.profile if record else None
-    if record is None:
-        try:
-            indexed = (master.cache.indexed(name) or {}).get("profile")
-        except OSError as error:
-            log.warning("The profile of %s is not known: %s", name, error)
-            indexed = None
-        known = (
-            isinstance(indexed, str) and indexed in master.config.providers[target.alias].profiles
-        )
-        profile = indexed if known else None
-    own = {"name": name, "profile": profile, "provider": f"{target.alias}:{DRIVER}"}
-    return HostConfig(master.config, name, {**target.settings, **own})
-
-
-def key_of(master: Master, target: Target, record: Record | None, host: HostConfig) -> Key:
-    """Find an instance's key: the recorded one, or else its name's if nothing else could own it."""
-    key_id = (record and record.key_id) or host_configs.minion_id(host.name, host.layered)
-    accepted = master.keys.read(key_id)
-    if accepted is None or not (record or target.instance.live):
-        return Key(key_id)
+def _proof(
+    sources: Sources,
+    minion_id: str,
+    accepted: str,
+    instance: Instance | None,
+    record: Record | None,
+) -> tuple[Proof, str]:
+    rivals = [r for r in sources.records.of_minion(minion_id) if not record or r.id != record.id]
+    holders = [rival for rival in rivals if rival.holds(minion_id, accepted)]
     if record and record.public_key:
-        ours = minion_keys.same(accepted, record.public_key)
-        doubt = None if ours else "it is not the key that was accepted for this instance"
-        if ours and not target.instance.live and _has_successor(master, record):
-            doubt = "a later host of this name was given the same key"
-    elif _holders(master, key_id, accepted):
-        doubt = "it was accepted for another instance"
-    elif record and not target.instance.live and not _came_after(master, key_id, record):
-        doubt = "it is older than this launch, or the launch made no instance"
-    else:
-        doubt = _namesake_doubt(master, target, host.name)
-    return Key(key_id, None if doubt else accepted, doubt)
+        if not record.holds(minion_id, accepted):
+            return "anothers", "it is not the key that was accepted for this instance"
+        ended = instance and not instance.live
+        # A profile that states pub_key gives each of its hosts the same key.
+        if ended and any(holder.launched_at > record.launched_at for holder in holders):
+            return "anothers", "a later host of this name was given the same key"
+        return "recorded", ""
+    if holders:
+        return "anothers", "it was accepted for another instance"
+    if instance is None or not (instance.live or record):
+        return "doubtful", "nothing shows whose key it is"
+    if _is_another_machine(sources, minion_id, instance):
+        return "anothers", "the master's data on that minion shows another machine"
+    doubt = _doubt_by_name(sources, minion_id, instance, record, rivals)
+    return "doubtful" if doubt else "name_only", doubt
 
 
-def _came_after(master: Master, key_id: str, record: Record) -> bool:
+def _is_another_machine(sources: Sources, minion_id: str, instance: Instance) -> bool:
+    machine = sources.keys.machine(minion_id)
+    if machine and machine.instance_id:
+        return machine.instance_id != instance.id
+    # An ended instance shows no address, and so cannot be told from any machine.
+    known = machine and machine.addresses and instance.private_ip
+    return bool(machine and known and instance.private_ip not in machine.addresses)
+
+
+def _doubt_by_name(
+    sources: Sources,
+    minion_id: str,
+    instance: Instance,
+    record: Record | None,
+    rivals: list[Record],
+) -> str:
+    """Say why a key that is on no record may be another's, though it has the host's id."""
+    if minion_id.endswith(f"-{instance.id}"):
+        return ""
+    name = record.name if record and not instance.live else instance.name
+    if record and not instance.live and not _came_after(sources, minion_id, record):
+        return "it is older than this launch, or the launch made no instance"
+    if record and any(rival.launched_at > record.launched_at for rival in rivals):
+        return "a later host was given the same id"
+    # A host that was renamed keeps its id, and another instance can since have taken that name.
+    for one in {name, minion_id, record.name if record else name}:
+        if sources.survey.is_shared(one, instance.id):
+            return "another live instance has the same name"
+    if sources.survey.misses or not sources.covers(name):
+        return "a provider that could not be asked may hold a namesake"
+    return ""
+
+
+def _came_after(sources: Sources, minion_id: str, record: Record) -> bool:
     """Tell whether a key could be one that the recorded instance's minion sent."""
-    written = master.keys.written_at(key_id) or 0
-    return bool(record.instance_id) and written >= record.started - _SLACK
+    written = sources.keys.written_at(minion_id)
+    return bool(record.instance_id and written and written >= record.launched_at - _SLACK)
 
 
-def _has_successor(master: Master, record: Record) -> bool:
-    """Tell whether a later launch has the record's key, as when a profile states ``pub_key``."""
-    return any(
-        other.started > record.started
-        and other.key_id == record.key_id
-        and minion_keys.same(other.public_key, record.public_key)
-        for other in master.launches.named(record.name)
-    )
-
-
-def _holders(master: Master, key_id: str, accepted: str) -> list[Record]:
-    return [
-        record
-        for record in master.launches.all()
-        if record.key_id == key_id and minion_keys.same(record.public_key, accepted)
-    ]
-
-
-def _namesake_doubt(master: Master, target: Target, name: str) -> str | None:
-    has_namesake, doubtful = target.has_namesake, target.doubtful
-    if has_namesake is None or name != target.instance.name:
-        taken = search.find(master.config, [name], also=master.config.usual_regions())
-        has_namesake = any(found.instance.id != target.instance.id for found in taken.live(name))
-        doubtful = bool(taken.misses)
-    if has_namesake:
-        return "another live instance has the same name"
-    return "a provider that could not be asked may hold a namesake" if doubtful else None
-
-
-def check_replaceable(
-    master: Master, host: HostConfig, adopted: str | None, doubtful: bool
-) -> None:
-    """Refuse a deploy that would replace the key of a host that lives, or may live.
-
-    ``doubtful`` says that some provider could not be asked for the host's name.
-    """
-    key_id = host.minion_id
-    if (accepted := master.keys.read(key_id)) is None:
-        return
-    advice = f"If that minion is gone, remove its key: salt-key -d {key_id}"
-    holders = _holders(master, key_id, accepted)
-    if doubtful and not holders:
-        raise Failure(
-            f"{host.where}: minion key {key_id} may be that of a host in a provider that could "
-            f"not be asked. {advice}"
-        )
+def key_conflict(sources: Sources, host: Host) -> str:
+    """Say why a deploy of this host may not replace the key that is accepted under its id."""
+    minion_id, adopted = host.config.minion_id, host.config.layered.get("instance_id")
+    accepted = sources.keys.read(minion_id)
+    if accepted is None or (host.key.id == minion_id and host.key.own):
+        return ""
+    key = f"{host.config.where}: minion key {minion_id}"
+    advice = f"If that minion is gone, remove its key: salt-key -d {shlex.quote(minion_id)}"
+    claims = sources.records.of_minion(minion_id)
+    holders = [record for record in claims if record.holds(minion_id, accepted)]
     for record in holders:
-        resumed = (record.name, record.alias, record.instance_id) == (
-            host.name,
-            host.ours.alias,
-            None,
-        )
-        if resumed or (adopted and record.instance_id == adopted):
-            return
-        try:
-            instance = recorded.locate(master.config, record).instance
-        except recorded.Unconfirmed:
-            continue
-        except Failure as error:
-            raise Failure(f"{host.where}: minion key {key_id} may be in use. {error}") from error
-        if instance.live:
-            raise Failure(f"{host.where}: minion key {key_id} is that of {instance}. {advice}")
-    log.warning("Deploying %s will replace the accepted minion key %s.", host.name, key_id)
+        fate = sources.fates.get(record.id) or Failure(f"{record.name} was not looked for.")
+        if adopted and record.instance_id == adopted:
+            return ""
+        if isinstance(fate, Failure):
+            return f"{key} may be in use. {fate} {advice}"
+        if fate.instance.live:
+            return f"{key} is that of {fate.instance}. {advice}"
+    if holders:
+        return ""
+    if sources.survey.misses:
+        return f"{key} may be that of a host in a provider that could not be asked. {advice}"
+    machine = sources.keys.machine(minion_id)
+    if (
+        (adopted and machine and machine.instance_id == adopted)
+        or sources.index.get(host.name, {}).get("driver") == DRIVER
+        or any(record.ours and _came_after(sources, minion_id, record) for record in claims)
+    ):
+        return ""
+    return f"{key} is accepted, and nothing shows that it is of a host made here. {advice}"
+
+
+def objection_to_id(host: Host, minion_id: str) -> str:
+    """Say why a live host must not be taken for the minion of an id that only a tag gives it."""
+    if host.status == "unknown":
+        return "its record cannot be read"
+    if host.ours and host.record:
+        return ""
+    try:
+        if any(record.ours for record in host.sources.records.find(minion_id)):
+            return "its name is recorded for another instance"
+    except Unreadable:
+        return "its name may be recorded for another instance"
+    key = key_of(host.sources, minion_id, host.instance, host.record)
+    return "its name is the id of another machine's minion" if key.proof == "anothers" else ""
+
+
+def is_in_use(records: Reader, retired: RetiredKey) -> bool:
+    """Tell whether a key that one host has retired is another's now, as ``pub_key`` can make it."""
+    claims = records.of_minion(retired.minion_id)
+    return any(record.holds(retired.minion_id, retired.public_key) for record in claims)

@@ -12,53 +12,55 @@ from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet.survey import Found
-from saltext_ec2xacct.hosts import ownership
+from saltext_ec2xacct.fleet.survey import Survey
+from saltext_ec2xacct.hosts import join
+from saltext_ec2xacct.hosts import lookup
+from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.lifecycle import creation
 from saltext_ec2xacct.lifecycle.creation import Launch
-from saltext_ec2xacct.lifecycle.creation import Taken
 from saltext_ec2xacct.lifecycle.launching import Launcher
 from saltext_ec2xacct.lifecycle.new_host import NewHost
 from saltext_ec2xacct.lifecycle.new_host import Node
 from saltext_ec2xacct.lifecycle.provisioning import Provisioner
 from saltext_ec2xacct.master.events import Place
-from saltext_ec2xacct.master.launches import Record
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.runtime import failures
 from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.runtime import progress
 
 
-def run(
-    master: Master, host: HostConfig, planned: Launch, local_master: bool = True
-) -> Node | Taken:
-    """Create a planned host while holding its name, unless that has been taken since.
+def run(master: Master, host: Host, launch: Launch, local_master: bool = True) -> Node | Host:
+    """Create a planned host while holding its name. If that has been taken since, give the holder.
 
     Without ``local_master``, the minion's key is for a master that a map is making.
     """
-    place = Place(planned.account_id, planned.region)
-    with _telling_of_failure(master, host, place):
-        with master.locks.names([host.name]):
-            if taken := _taken_since(master, host, planned):
-                return taken
-            new = NewHost(master, host, planned.lookups.account, place, local_master)
-            node = _Creation(new, planned).run()
+    place = Place(launch.account_id, launch.region)
+    with _telling_of_failure(master, host.config, place):
+        with master.records.hold([host.name]):
+            host = _joined_again(master, host, launch)
+            if not creation.is_free(host, readopt=True):
+                return host
+            new = NewHost(master, host.config, launch.lookups.account, place, local_master)
+            if local_master and (new.login.deploy or new.scripted) and host.key_conflict:
+                raise Failure(host.key_conflict)
+            node = _Creation(new, Launcher(new, launch.lookups, host)).run()
         return _after_deploy(new, node)
 
 
-def resume(master: Master, host: HostConfig, instance: Instance) -> Node:
+def resume(master: Master, host: Host) -> Node:
     """Finish an interrupted create on its instance, while holding its name.
 
     A minion that answers is not deployed again, and a failure undoes nothing.
     """
-    place = Place.of(instance)
-    with _telling_of_failure(master, host, place):
-        with master.locks.names([host.name]):
-            new = NewHost(
-                master, _to_resume(master, host), host.ours.account(instance.region), place
-            )
+    instance, place = host.instance, Place.of(host.instance)
+    with _telling_of_failure(master, host.config, place):
+        with master.records.hold([host.name]):
+            account = host.config.ours.account(instance.region)
+            new = NewHost(master, _to_resume(master, host.config), account, place)
             if new.login.deploy or new.scripted:
                 new.check_deployable(instance)
-                ownership.check_replaceable(master, host, instance.id, doubtful=False)
+                creation.check_key(master, host)
             new.kept = instance.id
             try:
                 new.index()
@@ -92,15 +94,17 @@ def _after_deploy(new: NewHost, node: Node) -> Node:
     return node
 
 
-def _taken_since(master: Master, host: HostConfig, planned: Launch) -> Taken | None:
+def _joined_again(master: Master, host: Host, launch: Launch) -> Host:
     """Check the name again, since a plan can be as old as the operator took to confirm it."""
     progress.phase("checking the name")
-    if creation.recorded_tokens(master, host.name) != planned.tokens:
-        return creation.existing(master, [host])[0].get(host.name)
-    for instance in instances.named(planned.lookups.account, [host.name], detail=False):
-        if instance.live and instance.id != host.layered.get("instance_id"):
-            return Taken(Found(instance, [host.ours.alias]), here=True)
-    return None
+    planned = host.sources
+    if any(planned.records.find(t) != master.records.find(t) for t in {host.name, host.key.id}):
+        return lookup.wanted(master, [host.config])[0]  # Another command has got in between.
+    listed = instances.named(launch.lookups.account, [host.name], detail=False)
+    survey = Survey([Found(one, [host.alias]) for one in listed], planned.survey.misses)
+    return join.wanted(
+        dataclasses.replace(planned, records=master.records, survey=survey), host.config
+    )
 
 
 def _to_resume(master: Master, host: HostConfig) -> HostConfig:
@@ -114,22 +118,18 @@ def _to_resume(master: Master, host: HostConfig) -> HostConfig:
 
 def _record_of(new: NewHost, instance: Instance) -> Record:
     """Complete the instance's record, which a run that was killed in its launch left bare."""
-    launches = new.master.launches
-    record = dataclasses.replace(
-        launches.of_instance(instance, renamed=True) or Record.of(instance, new.alias),
-        instance_id=instance.id,
-        account_id=instance.account_id,
-        spot_request_id=instance.text("spotInstanceRequestId") or None,
-        profile=new.host.vm.get("profile"),
-        finished=False,
-    )
-    launches.write(record)
+    record = new.master.records.of_instance(instance)
+    if record is None:
+        raise Failure(f"Another command has just removed the record of {new.name}.")
+    record.bind_instance(instance)
+    record.profile, record.phase = new.host.vm.get("profile"), "creating"
+    new.master.records.write(record)
     return record
 
 
 class _Creation:
-    def __init__(self, new: NewHost, planned: Launch) -> None:
-        self.new, self.launcher = new, Launcher(new, planned.lookups)
+    def __init__(self, new: NewHost, launcher: Launcher) -> None:
+        self.new, self.launcher = new, launcher
         self.indexed_before = new.master.cache.indexed(new.name)
 
     def run(self) -> Node:

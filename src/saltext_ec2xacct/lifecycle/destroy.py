@@ -1,14 +1,15 @@
 """Destroys one instance, or finishes the destroy of one that has ended in any other way.
 
-The launch record is written before the terminate and dropped last, so a rerun finds what is left.
+The record is written before the terminate and closed last, so a rerun finds what is left.
 """
 
 import contextlib
+import copy
 import dataclasses
+import functools
 import logging
 import shlex
 import uuid
-from collections.abc import Callable
 from collections.abc import Iterator
 
 from saltext_ec2xacct import values
@@ -24,12 +25,14 @@ from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.errors import code_of
+from saltext_ec2xacct.fleet.survey import Survey
+from saltext_ec2xacct.hosts import fates
+from saltext_ec2xacct.hosts import lookup
 from saltext_ec2xacct.hosts import ownership
-from saltext_ec2xacct.hosts import recorded
-from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.master.events import Place
-from saltext_ec2xacct.master.launches import Record
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.runtime import failures
 from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.runtime import progress
@@ -53,15 +56,15 @@ class Destroyed:
     unfinished: str | None
 
 
-def run(master: Master, target: Target, recorded_key_only: bool = False) -> Destroyed:
-    """Destroy a target while holding its name. ``recorded_key_only`` spares any other key."""
-    name, place = target.instance.name, Place.of(target.instance)
+def run(master: Master, host: Host, recorded_key_only: bool = False) -> Destroyed:
+    """Destroy a host while holding its name. ``recorded_key_only`` spares any other key."""
+    name, place = host.instance.name, Place.of(host.instance)
     try:
         with contextlib.ExitStack() as stack:
-            record = _if_disk_works(lambda: master.launches.of_instance(target.instance, True))
-            names = {name, record.name if record else name}
-            _if_disk_works(lambda: stack.enter_context(master.locks.names(names)))
-            destroyed = _Destruction(master, target, recorded_key_only).run()
+            with _past_a_full_disk():
+                names = {name, host.record.name if host.record else name}
+                stack.enter_context(master.records.hold(names))
+            destroyed = _Destruction(master, host, recorded_key_only).run()
     except (Exception, SystemExit) as error:
         with interrupts.held():
             master.events.failed(name, "destroy", failures.describe(error), place)
@@ -71,57 +74,57 @@ def run(master: Master, target: Target, recorded_key_only: bool = False) -> Dest
     return destroyed
 
 
-def _if_disk_works(step: Callable[[], Record | None]) -> Record | None:
-    """Go on past a cache that is full or not ours: AWS's side must not wait for it."""
+@contextlib.contextmanager
+def _past_a_full_disk() -> Iterator[None]:
+    """Go on if the master's disk is full or read-only, so that the instance stops costing money."""
     try:
-        return step()
+        yield
     except OSError as error:
         log.warning("%s The destroy goes on.", failures.describe(error))
-        return None
 
 
 class _Destruction:
-    def __init__(self, master: Master, target: Target, recorded_key_only: bool) -> None:
-        self.master, provider = master, master.config.providers[target.alias]
-        self.account = provider.account(target.instance.region)
-        self.instance = (self._reread if target.listed else self._relocate)(target.instance)
-        if self.instance.live and not target.instance.live:
-            raise Failure(f"{self.instance} seemed to have ended, but is live and is left alone.")
-        self.target = dataclasses.replace(target, instance=self.instance)
-        self.record = _if_disk_works(lambda: master.launches.of_instance(self.instance, True))
-        self.host = ownership.host_of(master, self.target, self.record)
-        self.name = self.instance.name if self.instance.live else self.host.name
-        self.release = self.host.settings().get("release_eips_on_destroy", values.boolean, False)
+    def __init__(self, master: Master, planned: Host, recorded_key_only: bool) -> None:
+        self.master, provider = master, master.config.providers[planned.alias]
+        self.account = provider.account(planned.instance.region)
+        self.instance = (self._reread if planned.instance.live else self._confirm)(planned.instance)
+        self.host = host = lookup.again(master, planned, self.instance)
+        if host.status == "unknown":
+            raise Failure(host.problem)
+        self.name, self.record, self.key = host.name, host.record, host.key
+        self.release = host.config.settings().get("release_eips_on_destroy", values.boolean, False)
+        self.release &= not (self.record and self.record.addresses_lent)
         rename = provider.settings.get("rename_on_destroy")
         self.rename = values.is_unset(rename) or values.boolean(rename, "rename_on_destroy")
-        self.key = ownership.key_of(master, self.target, self.record, self.host)
-        if (
-            recorded_key_only
-            and self.key.public_key
-            and not (self.record and self.record.public_key)
-        ):
-            self.key = ownership.Key(self.key.id, doubt="it is not recorded for this instance")
+        if recorded_key_only and self.key.proof == "name_only":
+            doubt = "it is not recorded for this instance"
+            self.key = dataclasses.replace(self.key, proof="doubtful", doubt=doubt)
         self.may_have_ended = not self.instance.live
         self.left: list[str] = []
 
     def _reread(self, planned: Instance) -> Instance:
-        instance = waiting.until(
-            lambda: (
-                instances.by_id(self.account, planned.id) or (None if planned.live else planned)
-            ),
-            _LAG,
-            f"{self.account} to list {planned.id}",
-        )
+        probe = functools.partial(instances.by_id, self.account, planned.id)
+        instance = waiting.until(probe, _LAG, f"{self.account} to list {planned.id}")
         if instance.live and instance.name != planned.name:
             raise Failure(
                 f"{instance} has just been renamed to {instance.name}, and is left alone."
             )
         return instance
 
-    def _relocate(self, forgotten: Instance) -> Instance:
-        """Seek it again now that its name is held: a create may have resumed its launch."""
-        record = _if_disk_works(lambda: self.master.launches.of_instance(forgotten, True))
-        return recorded.locate(self.master.config, record).instance if record else forgotten
+    def _confirm(self, ended: Instance) -> Instance:
+        """Seek an ended instance again, since a create may have resumed its launch meanwhile."""
+        if record := self.master.records.of_instance(ended):
+            fate = fates.of_records(self.master.config, [record], Survey())[record.id]
+            if isinstance(fate, Failure):
+                raise fate
+            instance = fate.instance
+        elif ended.id:
+            instance = instances.by_id(self.account, ended.id) or ended
+        else:
+            instance = next(iter(instances.launched_with(self.account, ended.client_token)), ended)
+        if instance.live:
+            raise Failure(f"{instance} seemed to have ended, but is live and is left alone.")
+        return instance
 
     @property
     def _again(self) -> str:
@@ -167,18 +170,14 @@ class _Destruction:
     @contextlib.contextmanager
     def _recorded(self, elastic: list[Address]) -> Iterator[None]:
         """Record what a rerun needs, and say so if one is needed."""
-        launches, before = self.master.launches, self.record
+        store, before = self.master.records, copy.deepcopy(self.record)
         if self.instance.live:
-            record = before or Record.of(self.instance, self.account.alias, managed=False)
-            self.record = record = dataclasses.replace(
-                record,
-                profile=self.host.vm["profile"],
-                key_id=self.key.id,
-                public_key=self.key.public_key or record.public_key,
-                instance_id=self.instance.id,
-                account_id=self.instance.account_id,
-            )
-            _if_disk_works(lambda: launches.write(record))
+            record = self.record or Record.of(self.instance, self.account.alias, "stranger")
+            self.record, record.profile = record, self.host.profile
+            record.bind_instance(self.instance)
+            record.bind_key(self.key.id, self.key.own or record.public_key)
+            with _past_a_full_disk():
+                store.write(record)
         try:
             yield
         except (Exception, SystemExit) as error:
@@ -194,7 +193,10 @@ class _Destruction:
                 )
             else:
                 with contextlib.suppress(OSError):
-                    launches.write(before) if before else launches.drop(record)
+                    if before:
+                        store.write(dataclasses.replace(before, revision=record.revision))
+                    else:
+                        store.delete(record)
             raise Failure(message) from error
 
     def _addresses(self) -> list[Address]:
@@ -320,28 +322,47 @@ class _Destruction:
         return dict(result)
 
     def _forget(self) -> None:
-        """Remove what the master holds for the instance, and the record last."""
-        master, record, name = self.master, self.record, self.host.name
+        """Remove what the master holds for the instance, and close the record last."""
+        master, record, name = self.master, self.record, self.name
         if record is None:
             return
-        if self.key.doubt:
-            log.warning("Minion key %s is kept: %s.", self.key.id, self.key.doubt)
         with self._removing(f"Minion key {self.key.id}"):
-            master.keys.remove(self.key.id, self.key.public_key)
+            self._remove_keys(record)
         with self._removing("Its entry in the node cache"):
-            master.cache.forget(self.instance.name, self.instance.id)
-            others = [r for r in master.launches.named(name) if not r.describes(self.instance)]
-            master.cache.forget(name, self.instance.id)
-            shared = self.target.has_namesake or self.key.doubt
-            if not (shared or any(not other.slot for other in others)):
-                master.cache.set_indexed(name, None)
+            for one in {self.instance.name, name, record.name}:
+                master.cache.forget(one, self.instance.id)
+            if record.origin != "enrolled" and not self._is_indexed_for_another(record):
+                master.cache.set_indexed(record.name, None)
         if not self.left:
-            with self._removing("Its launch record"):
-                master.launches.drop(record)
+            with self._removing("Its record"):
+                if record.revision:
+                    master.records.close(record)
+
+    def _remove_keys(self, record: Record) -> None:
+        keys, key = self.master.keys, self.key
+        if key.doubt:
+            log.warning("Minion key %s is kept: %s.", key.id, key.doubt)
+        if key.own:
+            record.bind_key(key.id, key.own)
+            keys.remove(key.id, key.own)
+        elif record.holds(key.id, key.accepted):
+            record.public_key = None  # A later host has the same key, so it is not retired.
+        for retired in record.retired_keys:
+            if not ownership.is_in_use(self.master.records, retired):
+                keys.remove(retired.minion_id, retired.public_key)
+        if key.state == "pending" and (self.instance.id in key.id or not self.host.has_namesake):
+            keys.remove_pending(key.id)
+
+    def _is_indexed_for_another(self, record: Record) -> bool:
+        """Tell whether the index's entry of this name may be that of another host."""
+        if self.host.has_namesake or self.key.doubt:
+            return True
+        others = self.master.records.named(record.name)
+        return any(other.launched_at > record.launched_at for other in others)
 
     @contextlib.contextmanager
     def _removing(self, subject: str) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
+        except (Failure, OSError) as error:
             self.left.append(f"{subject} was not removed. {failures.describe(error)}")

@@ -1,6 +1,6 @@
-"""Launches or adopts the instance of a create, and keeps its launch record true."""
+"""Launches or adopts the instance of a create, and keeps its record true."""
 
-import dataclasses
+import copy
 import logging
 import time
 
@@ -14,10 +14,11 @@ from saltext_ec2xacct.ec2 import tags
 from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.lookups import Lookups
+from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.lifecycle import launch_event
 from saltext_ec2xacct.lifecycle.new_host import NewHost
-from saltext_ec2xacct.master.launches import LAG
-from saltext_ec2xacct.master.launches import Record
+from saltext_ec2xacct.master.records import LAG
+from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.runtime import progress
 
@@ -28,11 +29,13 @@ _RESUMABLE = 3600
 
 
 class Launcher:
-    def __init__(self, new: NewHost, lookups: Lookups) -> None:
-        self.new, self.lookups = new, lookups
+    """``planned`` is the host as it stood once its name was held."""
+
+    def __init__(self, new: NewHost, lookups: Lookups, planned: Host) -> None:
+        self.new, self.lookups, self.planned = new, lookups, planned
         self.master, self.account, self.spec = new.master, new.account, new.spec
         self.record: Record | None = None
-        #: The record of an interrupted launch that this one takes up.
+        #: The record of an interrupted launch that this one resumes, as that launch left it.
         self.earlier: Record | None = None
 
     def run(self) -> tuple[Instance, Record]:
@@ -48,11 +51,12 @@ class Launcher:
         if self.new.scripted:
             self.new.check_deployable(instance)
         self.new.kept = instance.id
-        earlier = self.master.launches.latest(self.new.name, self.new.alias)
-        record = self._open_record()
-        record.token = instance.client_token
-        if earlier and earlier.instance_id == instance.id and not earlier.finished:
-            record.parts_token = earlier.parts_token  # The same deploy, so the host keeps its key.
+        record = self.master.records.of_instance(instance)
+        record = record or Record.of(instance, self.new.alias, "adopted")
+        record.origin = record.origin if record.ours else "adopted"
+        if record.finished:  # An unfinished deploy is resumed, so that the host keeps its key.
+            record.attempt_token = self.master.new_token()
+        self._open(record)
         return self._note_instance(record, instance), record
 
     def _launch(self) -> tuple[Instance, Record]:
@@ -61,13 +65,15 @@ class Launcher:
         self.new.needs_address |= resolved.public_address is True
         self.earlier = self._interrupted_launch()
         self.new.rollback.resuming = self.earlier is not None
-        record = self._open_record()
+        record = self._open_launch()
         interrupts.check()
         progress.phase("launching")
         deploying = scripted.launch_parameters(
             self.new.scripted, self.account, resolved.params, record.token
         )
-        params = launch.prepare(self.new.rollback, spec, resolved, record.token, record.parts_token)
+        params = launch.prepare(
+            self.new.rollback, spec, resolved, record.token, record.attempt_token
+        )
         params |= deploying
         shown = self.new.filters["requesting"].apply(
             launch_event.as_stock_shows(params, self.new.host)
@@ -82,76 +88,68 @@ class Launcher:
         return self._note_instance(record, self._send(record, params)), record
 
     def _interrupted_launch(self) -> Record | None:
-        record = self.master.launches.latest(self.new.name, self.new.alias)
-        if not record or record.instance_id or record.age > _RESUMABLE:
+        """Give the record of a launch to resume. Settle one that cannot be resumed any more."""
+        record = self.planned.record
+        if record is None or self._is_elsewhere(record):
             return None
-        if self._is_elsewhere(record):
-            return None
-        # If EC2 lists it and yet the name is free, it has since been destroyed or renamed.
         found = instances.launched_with(self.account, record.token)
-        return None if any(not i.live or i.name != self.new.name for i in found) else record
+        # If EC2 lists the launch and yet the name is free, it has since been destroyed or renamed.
+        if gone := [i for i in found if not i.live or i.name != self.new.name]:
+            record.bind_instance(gone[0])
+            self.master.records.write(record)
+        elif record.age > _RESUMABLE:
+            self.master.keys.remove(str(record.minion_id), record.public_key)
+            self.master.records.close(record)
+        else:
+            return record
+        return None
 
-    def _open_record(self) -> Record:
-        """Record the launch, and accept the minion's key if that displaces no other."""
-        launches, earlier, host = self.master.launches, self.earlier, self.new.host
-        previous = launches.latest(self.new.name, self.new.alias)
-        if previous and not earlier:
-            self._set_aside(previous)
-        record = Record(
-            name=self.new.name,
-            alias=self.new.alias,
-            region=self.account.region,
-            token=earlier.token if earlier else launches.new_token(),
-            parts_token=(earlier and earlier.parts_token) or launches.new_token(),
-            started=time.time(),
-            profile=host.vm.get("profile"),
-            key_id=host.minion_id,
-            public_key=host.vm["pub_key"],
-            account_id=self.new.place.account_id,
-        )
-        if own := self._record_to_replace():
-            record.profile = record.profile or own.profile
-            if self.master.keys.holds(str(own.key_id), own.public_key):
-                # It stays the instance's key until a deploy replaces it.
-                record.key_id, record.public_key = own.key_id, own.public_key
-        if earlier:
-            self.master.keys.remove(str(earlier.key_id), earlier.public_key)
-        launches.write(record)
-        if own and launches.path(own) != launches.path(record):
-            launches.drop(own)
-        self.record = record
-        if self.master.keys.read(host.minion_id) is None:
-            self.new.accept_key()
+    def _open_launch(self) -> Record:
+        new, master = self.new, self.master
+        if self.earlier:
+            record = copy.deepcopy(self.earlier)
+            master.keys.remove(str(record.minion_id), record.public_key)
+        else:
+            record = Record(new.name, new.alias, self.account.region, "launched", "creating")
+            record.token = master.new_token()
+        record.attempt_token = record.attempt_token or master.new_token()
+        record.account_id = new.place.account_id
+        for other in master.records.named(new.name):
+            if other.id != record.id and other.alias == new.alias:
+                self._supersede(other)
+        self._open(record)
         return record
 
-    def _record_to_replace(self) -> Record | None:
-        """Find the record that the instance to adopt has already, unless it is another minion's."""
-        for record in self.master.launches.named(self.new.name) if self.spec.adopt else ():
-            enrolled = record.slot and record.key_id not in (None, self.new.host.minion_id)
-            if record.instance_id == self.spec.adopt and not enrolled:
-                return record
-        return None
+    def _open(self, record: Record) -> None:
+        """Record the create, and accept the minion's key if that displaces no other."""
+        host, keys = self.new.host, self.master.keys
+        record.name, record.phase, record.launched_at = self.new.name, "creating", time.time()
+        record.profile = host.vm.get("profile") or record.profile
+        # The key of an adopted instance stays its key until a deploy replaces it.
+        if not keys.holds(str(record.minion_id), record.public_key):
+            record.bind_key(host.minion_id, host.vm["pub_key"])
+        self.master.records.write(record)
+        self.record = record
+        if keys.read(host.minion_id) is None and record.minion_id == host.minion_id:
+            self.new.accept_key()
 
     def _is_elsewhere(self, record: Record) -> bool:
         accounts = {record.account_id, self.new.place.account_id} - {None}
         return record.region != self.account.region or len(accounts) > 1
 
-    def _set_aside(self, previous: Record) -> None:
-        """Keep the name's last record for the next destroy, which settles what that launch left."""
-        slot = previous.instance_id
-        if slot is None and self._is_elsewhere(previous):
-            slot = previous.token
+    def _supersede(self, other: Record) -> None:
+        """Leave an earlier record of this name for the next destroy, which settles what it left."""
+        if other.instance_id is None:
             log.warning(
                 "An interrupted run may have launched %s in account %s, %s, with client token %s.",
-                previous.name,
-                previous.account_id or "unknown",
-                previous.region,
-                previous.token,
+                other.name,
+                other.account_id or "unknown",
+                other.region,
+                other.token,
             )
-        # That destroy could release an address of the old launch's that the new one is lent.
-        lent = any(interface.associate_eip for interface in self.spec.interfaces)
-        if slot and slot != self.spec.adopt and previous.account_id and not lent:
-            self.master.launches.write(dataclasses.replace(previous, slot=slot))
+        if any(interface.associate_eip for interface in self.spec.interfaces):
+            other.addresses_lent = True
+            self.master.records.write(other)
 
     def _send(self, record: Record, params: query.Params) -> Instance:
         """Launch. A token that other settings have bound, with no instance to show, is replaced."""
@@ -169,8 +167,8 @@ class Launcher:
                 ) from error
         rollback.interfaces, rollback.addresses = parts
         rollback.resuming, self.earlier = False, None
-        bound, record.token = record.token, self.master.launches.new_token()
-        self.master.launches.write(record)
+        bound, record.token = record.token, self.master.new_token()
+        self.master.records.write(record)
         for address in addresses.of_launch(self.account, bound) if rollback.addresses else ():
             mark = {addresses.ALLOCATED_FOR: address.mark.replace(bound, record.token)}
             tags.write(self.account, address.allocation_id, mark)
@@ -181,10 +179,9 @@ class Launcher:
         return launch.run(rollback, self.spec, params | deploying | {"ClientToken": record.token})
 
     def _note_instance(self, record: Record, instance: Instance) -> Instance:
-        record.instance_id, record.started = instance.id, time.time()
-        record.account_id = instance.account_id or record.account_id
-        record.spot_request_id = instance.text("spotInstanceRequestId") or None
-        self.master.launches.write(record)
+        record.bind_instance(instance)
+        record.launched_at = time.time()
+        self.master.records.write(record)
         return instance
 
     def withdraw_key(self) -> None:
@@ -200,9 +197,10 @@ class Launcher:
         unknown = launch.doubt_about(record.token) in rollback.in_doubt
         mismatch = isinstance(error, launch.EarlierLaunch)
         if unknown or mismatch or (rollback.resuming and not rollback.undone):
-            record.parts_token = "" if rollback.undone else record.parts_token
-            if self.earlier and not unknown:  # This run launched nothing, so the wait is the old.
-                record.started = self.earlier.started
-            self.master.launches.write(record)
+            record.attempt_token = "" if rollback.undone else record.attempt_token
+            if self.earlier and not unknown:
+                # This run launched nothing, so EC2's lag still counts from the earlier launch.
+                record.launched_at = self.earlier.launched_at
+            self.master.records.write(record)
         elif not rollback.instances:
-            self.master.launches.drop(record)
+            self.master.records.close(record)

@@ -21,7 +21,7 @@ from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.lifecycle.new_host import NewHost
 from saltext_ec2xacct.lifecycle.new_host import Node
-from saltext_ec2xacct.master.launches import Record
+from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.runtime import failures
 from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.runtime import progress
@@ -137,7 +137,7 @@ class Provisioner:
             instance,
             new.name,
             delete_with_instance=spec.delete_volumes,
-            token=self.master.launches.new_token(),
+            token=self.master.new_token(),
             pace=spec.address_pace,
         )
         if ours and spec.delete_volumes:
@@ -159,25 +159,33 @@ class Provisioner:
             return scripted.run(self.master, self.account, new.scripted, self.record)
         if new.login.deploy:
             progress.phase("deploying Salt")
-            self.record.key_id, self.record.public_key = new.host.minion_id, new.host.vm["pub_key"]
-            self.master.launches.write(self.record)
+            self.record.bind_key(new.host.minion_id, new.host.vm["pub_key"])
+            self.master.records.write(self.record)
             new.accept_key()  # An earlier key of this id has stayed until now.
         return ssh.bootstrap(new.host, new.login, learned, self.account, new.fire)
 
     def _finish(self, instance: Instance, changed: bool) -> Node:
         cache, spec = self.master.cache, self.spec
         try:
-            self.record.finished = True
-            self.master.launches.write(self.record)
+            self.record.phase = "ready"
+            self.master.records.write(self.record)
             if changed or spec.adopt or spec.interfaces:
                 instance = instances.by_id(self.account, instance.id) or instance
             cache.put(self.new.alias, self.new.name, instance)
-            for other in self.new.rollback.instances if cache.enabled else ():
+            for other in self.new.rollback.instances:
                 if other != instance.id and (sibling := instances.by_id(self.account, other)):
-                    cache.put(self.new.alias, launch.sibling_name(self.new.name, other), sibling)
+                    self._note_sibling(sibling)
         except (Failure, OSError) as error:
             reason = failures.describe(error)
             log.warning(
                 "%s is created, but its details may be out of date: %s", self.new.name, reason
             )
         return instance.node() | {"name": self.new.name}
+
+    def _note_sibling(self, sibling: Instance) -> None:
+        """Record and cache a further instance of this launch, which has a name of its own."""
+        record = Record.of(sibling, self.new.alias, "launched")
+        record.name = launch.sibling_name(self.new.name, sibling.id)
+        record.profile = self.record.profile
+        self.master.records.write(record)
+        self.master.cache.put(self.new.alias, record.name, sibling)

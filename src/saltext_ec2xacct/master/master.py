@@ -1,24 +1,30 @@
 """The Salt master that a command runs on."""
 
+import functools
 import pathlib
+import uuid
 from dataclasses import dataclass
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import CloudConfig
+from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.master import files
+from saltext_ec2xacct.master import migration
 from saltext_ec2xacct.master.events import Events
-from saltext_ec2xacct.master.launches import Launches
+from saltext_ec2xacct.master.folder_store import FolderStore
 from saltext_ec2xacct.master.locks import Locks
 from saltext_ec2xacct.master.minion_keys import MinionKeys
 from saltext_ec2xacct.master.node_cache import NodeCache
+from saltext_ec2xacct.master.store import Store
+from saltext_ec2xacct.master.store import digest
 
 
 @dataclass(frozen=True)
 class Master:
     config: CloudConfig
-    launches: Launches
     keys: MinionKeys
     cache: NodeCache
+    #: For this master's own files. A host's name is held through ``records``.
     locks: Locks
     events: Events
 
@@ -26,19 +32,39 @@ class Master:
     def of(cls, config: CloudConfig) -> "Master":
         opts = config.opts
         files.belong_to(opts.get("user"))
-        cache_dir, patience = pathlib.Path(opts["cachedir"]), opts.get("create_lock_timeout")
+        keys, patience = MinionKeys.of(opts), opts.get("create_lock_timeout")
         locks = Locks(
-            cache_dir / "ec2xacct" / "locks",
+            _records_folder(config, keys) / "locks",
             values.number(
                 1800 if patience is None else patience, "Cloud option create_lock_timeout"
             ),
         )
-        launches = Launches(cache_dir / "ec2xacct" / "launches", str(opts.get("id")))
-        return cls(
-            config,
-            launches,
-            MinionKeys.of(opts),
-            NodeCache(cache_dir, config.option("update_cachedir", False), locks, launches),
-            locks,
-            Events(opts["sock_dir"]),
-        )
+        caching = config.option("update_cachedir", False)
+        cache = NodeCache(pathlib.Path(opts["cachedir"]), caching, locks)
+        return cls(config, keys, cache, locks, Events(opts["sock_dir"]))
+
+    @functools.cached_property
+    def records(self) -> Store:
+        """The record store, which a command that needs no record never opens."""
+        store = FolderStore(self.locks.path.parent, self.locks.timeout)
+        migration.run(self.cache.folder, store)
+        return store
+
+    @property
+    def token_prefix(self) -> str:
+        """The start of this master's client tokens. It is a hint, since host names repeat."""
+        return f"ec2xacct1-{digest(str(self.config.opts.get('id')))[:8]}-"
+
+    def new_token(self) -> str:
+        return self.token_prefix + uuid.uuid4().hex
+
+
+def _records_folder(config: CloudConfig, keys: MinionKeys) -> pathlib.Path:
+    where, stated = "Cloud option ec2_records_dir", config.opts.get("ec2_records_dir")
+    values.refuse_link(stated, where)
+    if values.is_unset(stated):
+        return keys.folder / "ec2xacct"
+    folder = pathlib.Path(values.text(stated, where))
+    if not folder.is_absolute():
+        raise ConfigError(f"{where} must start with /, so that every command finds one folder.")
+    return folder

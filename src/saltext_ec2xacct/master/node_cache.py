@@ -18,8 +18,8 @@ from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.master import caches
 from saltext_ec2xacct.master import files
-from saltext_ec2xacct.master.launches import Launches
 from saltext_ec2xacct.master.locks import Locks
+from saltext_ec2xacct.master.records import Record
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,6 @@ class NodeCache:
     #: ``update_cachedir``. The index is kept in any case.
     enabled: bool
     locks: Locks
-    launches: Launches
 
     def index(self) -> dict[str, Entry]:
         """Read the whole index, less any entry that is damaged."""
@@ -54,9 +53,8 @@ class NodeCache:
                 return
             _store(self.folder / "index.p", index)
 
-    def owner(self, instance: Instance, aliases: list[str]) -> str:
+    def owner(self, record: Record | None, aliases: list[str]) -> str:
         """Choose which of the providers that reach an instance caches it: the one that made it."""
-        record = self.launches.of_instance(instance)
         return record.alias if record and os.path.isdir(self._folder(record.alias)) else aliases[0]
 
     def read(self, alias: str, name: str) -> Entry:

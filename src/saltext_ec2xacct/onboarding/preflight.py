@@ -54,7 +54,7 @@ class _Launch:
         """Tell whether an instance is the one host that this launch is for."""
         if self.names:
             return self.names == {instance.name}
-        record = Master.of(config).launches.of_instance(instance)
+        record = Master.of(config).records.of_instance(instance)
         return record is not None and record.profile == self.checks.profile
 
 

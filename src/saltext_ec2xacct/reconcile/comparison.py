@@ -28,8 +28,8 @@ from saltext_ec2xacct.ec2.request import Request
 from saltext_ec2xacct.ec2.resize import Resize
 from saltext_ec2xacct.ec2.spec import Spec
 from saltext_ec2xacct.errors import ConfigError
-from saltext_ec2xacct.master.launches import Launches
-from saltext_ec2xacct.master.launches import Record
+from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.reconcile import differences
 from saltext_ec2xacct.reconcile import disks
 from saltext_ec2xacct.reconcile.differences import Difference
@@ -83,7 +83,7 @@ class Comparison:
     instance: Instance
     lookups: Lookups
     details: Details
-    launches: Launches
+    master: Master
     #: What is worth knowing, and is no difference.
     notes: list[str] = field(default_factory=list)
 
@@ -95,7 +95,7 @@ class Comparison:
         if self.spec.adopt not in (None, self.instance.id):
             return [Difference("instance_id", self.instance.id, self.spec.adopt)]
         volumes = disks.Disks(
-            self.spec, self.instance, self.details, self.launches.new_token, self.notes
+            self.spec, self.instance, self.details, self.master.new_token, self.notes
         )
         return [
             *differences.of_tags(
@@ -113,23 +113,23 @@ class Comparison:
         ]
 
     def resize(self, size: str) -> Resize:
-        """Prepare a change of size, whose stop is noted in the launch record."""
+        """Prepare a change of size, whose stop is noted in the host's record."""
         pace = self.spec.address_pace
         return Resize(self.account, self.instance, size, pace, progress.phase, self._owe_start)
 
     def _owe_start(self, owed: bool) -> None:
         instance = self.instance
-        record = self.launches.of_instance(instance, renamed=True)
-        record = record or Record.of(instance, self.account.alias)
-        record.stopped_run = instance.launched if owed else None
-        self.launches.write(record)
+        record = self.master.records.of_instance(instance)
+        record = record or Record.of(instance, self.account.alias, "launched")
+        record.stopped_for_resize = instance.launched if owed else None
+        self.master.records.write(record)
 
     def _state(self) -> Iterator[Difference]:
         instance = self.instance
         if instance.state not in ("stopping", "stopped"):
             return
-        record = self.launches.of_instance(instance)
-        if record and record.stopped_run == instance.launched:
+        record = self.master.records.of_instance(instance)
+        if record and record.stopped_for_resize == instance.launched:
             note = "A resize stopped it, and did not get to start it again."
             start = self.resize(instance.size).start
             yield Difference("state", instance.state, "running", "in_place", note, change=start)

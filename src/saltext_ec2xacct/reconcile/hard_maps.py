@@ -1,25 +1,34 @@
 """Decides which unmapped instances ``--hard`` destroys."""
 
+import contextlib
+import dataclasses
 import logging
+import pathlib
 from collections.abc import Collection
 from collections.abc import Mapping
+
+import salt.utils.network
 
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import launch
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.errors import ConfigError
-from saltext_ec2xacct.fleet.survey import Survey
+from saltext_ec2xacct.fleet.survey import Found
+from saltext_ec2xacct.hosts import join
+from saltext_ec2xacct.hosts import lookup
 from saltext_ec2xacct.hosts import search
-from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.master.master import Master
 
 log = logging.getLogger(__name__)
 
+#: Where the firmware of a Nitro instance shows the instance's id.
+_ASSET_TAG = pathlib.Path("/sys/devices/virtual/dmi/id/board_asset_tag")
 #: A rendered map: each host's overrides, by profile and name.
 Map = Mapping[str, Mapping[object, Mapping[str, object]]]
 
 
-def strays(master: Master, whole_map: Map, aliases: Collection[str]) -> list[Target]:
+def strays(master: Master, whole_map: Map, aliases: Collection[str]) -> list[Host]:
     """Give the instances to destroy in the providers that a map uses."""
     if not whole_map:
         raise ConfigError("The map is empty, or could not be rendered. --hard will not act on it.")
@@ -31,24 +40,31 @@ def strays(master: Master, whole_map: Map, aliases: Collection[str]) -> list[Tar
         if name is not None
     }
     everything = master.config.option("hard_map_everything", False)
-    taken = search.everything(master.config)
-    search.refuse(taken.missed(aliases), "Nothing was created or destroyed.")
-    targets = []
-    for found in taken.found:
+    known, survey = lookup.sources(master), search.everything(master.config)
+    search.refuse(survey.missed(aliases), "Nothing was created or destroyed.")
+    if master.config.location_moved:  # A namesake could be in a region that -L has hidden.
+        names = {found.instance.name for found in survey.found} - mapped
+        hidden = search.find(master.config, sorted(names), also=master.config.usual_regions())
+    else:
+        hidden = survey
+    known = dataclasses.replace(known, survey=hidden, sought=None)
+    hosts, own_machine = [], _this_machine()
+    for found in survey.found:
         instance = found.instance
         within = [alias for alias in found.aliases if everything or alias in aliases]
         if not instance.live or _is_mapped(instance, mapped):
             continue
-        if not within or taken.missed(within[:1]):
+        if not within or survey.missed(within[:1]):
             continue
-        if not everything and (reason := _reason_to_spare(master, instance, taken)):
+        by_id = hidden.is_shared(instance.name, instance.id) or instances.is_id(instance.name)
+        host = join.of_instance(
+            known, Found(instance, within), instance.id if by_id else instance.name
+        )
+        if reason := reason_to_spare(host, everything, own_machine):
             log.warning("--hard spares %s, %s: %s.", instance.name, found, reason)
-            continue
-        namesakes = len(taken.live(instance.name)) > 1
-        key = instance.id if namesakes or instances.is_id(instance.name) else instance.name
-        has_namesake = None if master.config.location_moved else namesakes
-        targets.append(Target(key, within[0], instance, has_namesake, bool(taken.misses)))
-    return targets
+        else:
+            hosts.append(host)
+    return hosts
 
 
 def _is_mapped(instance: Instance, mapped: Collection[str]) -> bool:
@@ -57,13 +73,25 @@ def _is_mapped(instance: Instance, mapped: Collection[str]) -> bool:
     return instance.name in mapped or instance.id in mapped or is_sibling
 
 
-def _reason_to_spare(master: Master, instance: Instance, taken: Survey) -> str | None:
-    if instance.client_token.startswith(master.launches.token_prefix):
+def _this_machine() -> set[str]:
+    """Give this machine's addresses, and its instance id if its firmware tells one."""
+    known = set(salt.utils.network.ip_addrs())
+    with contextlib.suppress(OSError):
+        known.add(_ASSET_TAG.read_text().strip())
+    return known - {""}
+
+
+def reason_to_spare(host: Host, everything: bool, own_machine: Collection[str]) -> str | None:
+    """Say why an unmapped host is not destroyed. ``everything`` is ``hard_map_everything``."""
+    instance = host.instance
+    if instance.id in own_machine or instance.private_ip in own_machine:
+        return "it is this master's own instance"
+    if host.status == "unknown":
+        return host.problem.rstrip(".")
+    if host.owner == "enrolled":
+        return "it is enrolled, so something else launches and ends it"
+    if everything or host.ours or (host.key.own and host.key.id == host.name):
         return None
-    if master.keys.read(instance.name) is None:
-        return "this master did not launch it, and its name is no accepted minion key"
-    if len(taken.live(instance.name)) > 1:
-        return "this master did not launch it, and the minion key may be a namesake's"
-    if taken.misses:
-        return "this master did not launch it, and the minion key may be of an unlisted account"
-    return None
+    if host.key.doubt:
+        return f"it is not on record, and the key {host.key.id} proves nothing: {host.key.doubt}"
+    return "it is not on record, and its name is no accepted minion key"

@@ -5,8 +5,10 @@ from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config.cloud_files import CloudFiles
 from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.reconcile import apply
+from saltext_ec2xacct.reconcile import plan
 from saltext_ec2xacct.reconcile import selection
-from saltext_ec2xacct.reconcile.apply import Result
+from saltext_ec2xacct.reconcile.results import Result
+from saltext_ec2xacct.reconcile.steps import Step
 from saltext_ec2xacct.runtime import failures
 
 _OBSTACLES = {"stop": "needs allow_stop: True", "new_instance": "needs a new instance"}
@@ -15,47 +17,46 @@ _OBSTACLES = {"stop": "needs allow_stop: True", "new_instance": "needs a new ins
 def run(opts: Document, args: arguments.Given, overrides: Document) -> dict[str, object]:
     """Give the state's return."""
     try:
-        options, config = apply.Options.of(args), CloudFiles.beside(opts).config
+        test, config = values.boolean(args["test"], "test"), CloudFiles.beside(opts).config
         config.check_providers()
         name, profile = (values.text(args[key], key) for key in ("name", "profile"))
         hosts = selection.of_profile(config, profile, [name], overrides)
-        (result,) = apply.carry_out(config, hosts, options)
+        ((step, result),) = apply.carry_out(config, hosts, args)
     except Exception as error:  # Salt would answer with a traceback.
         comment = failures.describe(error)
         return {"name": args["name"], "result": False, "changes": {}, "comment": comment}
-    left = _left(result)
-    if result.changed:
-        summary = f"{name} {'would be' if options.test else 'is'} {result.status}."
+    left = _left(name, result)
+    if result.verdict:
+        summary = result.message
+    elif result.has_changes:
+        summary = f"{name} {'would be' if test else 'is'} {result.status}."
     else:
         summary = f"{name} is {'unchanged' if left else 'as configured'}."
     return {
         "name": args["name"],
-        "result": False if result.error else None if options.test and result.changed else True,
-        "changes": _changes(result),
-        "comment": "\n".join([result.error or summary, *left, *result.plan.notes]),
+        "result": False if result.verdict else None if test and result.has_changes else True,
+        "changes": _changes(step, result),
+        "comment": "\n".join([summary, *left, *plan.notes(step)]),
         **({"warnings": left} if left else {}),
     }
 
 
-def _changes(result: Result) -> dict[str, object]:
-    done = result.done
-    changes: dict[str, object] = {d.setting: {"old": d.old, "new": d.new} for d in done.changed}
-    if done.created:
-        row = result.row()
+def _changes(step: Step, result: Result) -> dict[str, object]:
+    changes: dict[str, object] = {d.setting: {"old": d.old, "new": d.new} for d in result.changed}
+    if "create" in result.done:
+        row = apply.row(step, result)
         shown = {key: row[key] for key in ("id", "account_id", "region", "size", "image")}
         changes["instance"] = {"old": None, "new": values.without_unset(shown)}
-    for key, happened in (("finished", done.finished), ("adopted", done.adopted)):
-        if happened:
+    for key, act in (("finished", "finish"), ("adopted", "adopt")):
+        if act in result.done:
             changes[key] = {"old": False, "new": True}
     return changes
 
 
-def _left(result: Result) -> list[str]:
+def _left(name: str, result: Result) -> list[str]:
     """Say what is not as configured, and why it stays so."""
-    name, lines = result.plan.host.name, []
-    if not (result.plan.ours or result.done.adopted):
-        lines.append(f"This master did not launch {name}, so it is changed only with adopt: True.")
-    for difference in result.done.left:
+    lines = []
+    for difference in result.left:
         obstacle = None if difference.refused else _OBSTACLES.get(difference.how)
         old, new = difference.old, difference.new
         line = f"{name}: {difference.setting} from {old} to {new} {obstacle or 'is not applied'}."

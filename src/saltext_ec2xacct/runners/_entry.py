@@ -20,6 +20,7 @@ _RUNNERS = {
     "apply": "reconcile.apply",
     "audit": "upkeep.audit",
     "enroll": "enrolment.enroll",
+    "forget": "upkeep.forget",
     "inventory": "upkeep.inventory",
     "plan": "reconcile.plan",
     "policy": "onboarding.policy",

@@ -56,7 +56,7 @@ def audit(
     that does not answer is in ``failures``. That or a failed prune makes the exit status 1, and
     a finding does not.
 
-    A key is matched to its instance by the launch record. Without one, it must have the id that a
+    A key is matched to its instance by the record. Without one, it must have the id that a
     create would give it, or ``PROFILE-INSTANCEID`` for an instance with a profile's tag. A key that
     nothing ties to EC2 is no finding, and one that ``salt-key`` would read as a pattern gets no
     command. ``stale_key`` is reported only if every account was asked and answered.
@@ -68,6 +68,33 @@ def audit(
     """
     given = {"provider": provider, "account": account, "region": region, "name": name}
     return _entry.run(globals(), "audit", extra, unknown, **given, prune=prune, test=test)
+
+
+def forget(id: object = None, *extra: object, test: object = False, **unknown: object) -> object:
+    """Give up a record that is damaged, or whose account can no longer be asked.
+
+    Use it only for a host that you know has ended, or that you will adopt again. It removes the
+    record and the very key that the record holds, and changes nothing in AWS. Needs
+    ``ec2:DescribeInstances``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run ec2xacct.forget h-094c6e3aa10c4842844ad020087b4f77
+
+    id
+        The record's id, as ``ec2xacct.audit`` or an error message prints it.
+
+    test
+        ``True`` to say what would be removed, and change nothing.
+
+    The result has ``id``, ``name`` and ``minion_id``, which is that of the removed key. A host
+    that EC2 knows of is refused: destroy it instead.
+
+    .. versionadded:: 2.0.0
+    """
+    return _entry.run(globals(), "forget", extra, unknown, id=id, test=test)
 
 
 def action(

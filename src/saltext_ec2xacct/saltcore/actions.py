@@ -9,8 +9,8 @@ from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import alias_of
 from saltext_ec2xacct.config.cloud_files import names_in
-from saltext_ec2xacct.hosts.requests import Action
-from saltext_ec2xacct.hosts.requests import changes_something
+from saltext_ec2xacct.hosts.targets import Action
+from saltext_ec2xacct.hosts.targets import changes_something
 from saltext_ec2xacct.saltcore import entry
 from saltext_ec2xacct.saltcore import jobs
 from saltext_ec2xacct.saltcore import selection
@@ -69,7 +69,7 @@ def do_action(command: Command, names: object, kwargs: Data) -> Data:
         command.job.fail(f"The {DRIVER} driver has no action {name!r}.")
     listed = command.merged(theirs, selection.listed(targets))
     view = _view(command, map_providers_parallel=lambda: listed)
-    ours = {target.key: target for target in targets}
+    ours = {target.label: target for target in targets}
     with entry.aimed(Aim(command.master, command.job, targets=ours)):
         done = command.original(view, [str(n) if str(n) in ours else n for n in asked], kwargs)
     if changes_something(name) and name != "destroy" and (missing := done.get("Not Found")):

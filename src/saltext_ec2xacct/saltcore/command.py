@@ -22,7 +22,7 @@ from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import cloud_config_beside
 from saltext_ec2xacct.config.sources import lost_ec2
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.runtime import failures
 from saltext_ec2xacct.saltcore.jobs import Job
@@ -36,9 +36,7 @@ Data: TypeAlias = dict[Any, Any]
 #: Copies of a mapper on which core's methods run as if there were no wrappers.
 views: weakref.WeakSet[Mapper] = weakref.WeakSet()
 #: What salt-cloud has shown in its prompt, and so then acts on: ours, and other drivers' listing.
-confirmed: weakref.WeakKeyDictionary[Mapper, tuple[list[Target], Data]] = (
-    weakref.WeakKeyDictionary()
-)
+confirmed: weakref.WeakKeyDictionary[Mapper, tuple[list[Host], Data]] = weakref.WeakKeyDictionary()
 
 
 def has_ec2(opts: Options) -> bool:

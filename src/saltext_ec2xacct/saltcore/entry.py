@@ -20,16 +20,14 @@ from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.functions.calls import Call
-from saltext_ec2xacct.hosts.requests import Create
-from saltext_ec2xacct.hosts.requests import Target
-from saltext_ec2xacct.hosts.requests import changes_something
-from saltext_ec2xacct.lifecycle import create as create_command
-from saltext_ec2xacct.lifecycle import creation
-from saltext_ec2xacct.lifecycle.creation import Taken
+from saltext_ec2xacct.hosts.host import Host
+from saltext_ec2xacct.hosts.targets import changes_something
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.reconcile import execution
 from saltext_ec2xacct.runtime import failures
 from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.saltcore import compatibility
+from saltext_ec2xacct.saltcore import creating
 from saltext_ec2xacct.saltcore import jobs
 from saltext_ec2xacct.saltcore import selection
 from saltext_ec2xacct.saltcore import terminal
@@ -53,7 +51,7 @@ class Aim:
     master: Master
     job: Job
     alias: str | None = None
-    targets: Mapping[str, Target] = field(default_factory=dict)
+    targets: Mapping[str, Host] = field(default_factory=dict)
 
 
 _aim: contextvars.ContextVar[Aim | None] = contextvars.ContextVar("aim", default=None)
@@ -169,14 +167,13 @@ def create(dunders: Dunders, vm: object, call: str | None) -> object:
         compatibility.require()
         aim = _aim_of(dunders)
         host = HostConfig(aim.master.config, vm["name"], {"provider": aim.alias} | vm)
-        plan = creation.plan(aim.master, Create([host]), readopt=True)
+        steps = creating.plan(aim.master, [host], readopt=True)
         with interrupts.caught():
-            result = plan.taken.get(host.name) or create_command.run(
-                aim.master, host, plan.launches[host.name]
-            )
-        if isinstance(result, Taken):
-            raise Failure(f"{result} Nothing was created.")
-        return result
+            (result,) = execution.run(aim.master, steps)
+        if not result.done:
+            advice = "" if result.verdict == "failed" else " Nothing was created."
+            raise Failure(result.message + advice)
+        return result.data
 
 
 def configured_provider(dunders: Dunders) -> object:

@@ -7,30 +7,20 @@ import contextlib
 import contextvars
 import logging
 import sys
+from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from dataclasses import field
+from typing import TYPE_CHECKING
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.errors import ConfigError
 
+if TYPE_CHECKING:  # Every cloud command loads this module, also one that needs no planner.
+    from saltext_ec2xacct.reconcile.results import Result
+
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Row:
-    """What became of one host."""
-
-    name: str
-    #: Such as ``created``, ``exists``, ``name taken``, ``destroyed``, ``skipped`` or ``failed``.
-    status: str
-    alias: str | None = None
-    account_id: str | None = None
-    region: str | None = None
-    instance_id: str | None = None
-    seconds: float | None = None
-    message: str = ""
 
 
 @dataclass
@@ -48,9 +38,15 @@ class Job:
     #: For a ``cloud.create`` of several names.
     several: bool = False
     failed: bool = False
-    rows: list[Row] = field(default_factory=list)
+    results: list["Result"] = field(default_factory=list)
     #: What the confirmation shows in place of each line that names a host.
     details: dict[str, list[str | None]] = field(default_factory=dict)
+
+    def note(self, results: Iterable["Result"]) -> None:
+        """Keep hosts' results for the summary. Any with a verdict fails the job."""
+        for result in results:
+            self.results.append(result)
+            self.failed |= result.verdict is not None
 
     def fail(self, message: str) -> None:
         log.error("%s", message)

@@ -1,31 +1,32 @@
 """Plans and carries out a map, whose hosts may be of several drivers."""
 
+import logging
 from collections.abc import Sequence
 
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.hosts import search
-from saltext_ec2xacct.hosts.requests import Target
-from saltext_ec2xacct.lifecycle.creation import Plan
-from saltext_ec2xacct.lifecycle.creation import Taken
+from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.reconcile import hard_maps
+from saltext_ec2xacct.reconcile.results import Result
+from saltext_ec2xacct.reconcile.steps import Step
 from saltext_ec2xacct.saltcore import creating
 from saltext_ec2xacct.saltcore import destroying
 from saltext_ec2xacct.saltcore import maps
 from saltext_ec2xacct.saltcore import selection
 from saltext_ec2xacct.saltcore.command import Command
 from saltext_ec2xacct.saltcore.command import Data
-from saltext_ec2xacct.saltcore.command import as_names
 from saltext_ec2xacct.saltcore.command import local_failures
-from saltext_ec2xacct.saltcore.creating import Order
+
+log = logging.getLogger(__name__)
 
 
 class PlannedMap(Data):
     """Core's account of what a map will do, with the plan behind it."""
 
-    plan: Plan
-    strays: list[Target]
+    steps: list[Step]
+    strays: list[Host]
 
 
 def map_data(command: Command, cached: bool) -> Data:
@@ -35,8 +36,8 @@ def map_data(command: Command, cached: bool) -> Data:
     rendered = dict(command.mapper.rendered_map)
     mapped = maps.hosts_of(command, rendered)
     for entries in rendered.values():
-        for host in (host for host in mapped if "provider" in entries.get(host.key, ())):
-            entries[host.key] = {**entries[host.key], "provider": host.vm["provider"]}
+        for config in (own for own in mapped if "provider" in entries.get(own.key, ())):
+            entries[config.key] = {**entries[config.key], "provider": config.vm["provider"]}
     listing = command.others().map_providers_parallel
     view = command.view(rendered_map=rendered, map_providers_parallel=listing)
     planned = PlannedMap(command.original(view, cached))
@@ -45,70 +46,85 @@ def map_data(command: Command, cached: bool) -> Data:
         with local_failures():
             planned.strays = hard_maps.strays(command.master, whole, search.regions_of(mapped))
     wanted = [HostConfig(command.config, key, vm) for key, vm in planned["create"].items()]
-    planned.plan = creating.prepare(command, wanted)
-    for host in wanted:
-        if host.name in planned.plan.taken:
-            planned.setdefault("existing", {})[host.key] = planned["create"].pop(host.key)
-        elif launch := planned.plan.launches.get(host.name):
-            place = [host.ours.alias, launch.account_id, launch.region]
-            command.job.details[str(host.key)] = [host.name, *place, launch.size, launch.image]
-    for target in planned.strays:
-        planned["destroy"].add(_stray_key(target))
-        command.job.details[str(_stray_key(target))] = selection.details(target)
+    planned.steps = creating.plan(command.master, wanted, command.job.test)
+    for step in planned.steps:
+        host, launch = step.host, step.launch
+        if launch:
+            place = [host.alias, launch.account_id, launch.region]
+            command.job.details[host.label] = [host.name, *place, launch.size, launch.image]
+        elif not step.acts:
+            key = host.config.key
+            planned.setdefault("existing", {})[key] = planned["create"].pop(key)
+            _note_existing(command, step)
+    for host in planned.strays:
+        planned["destroy"].add(_stray_key(host))
+        command.job.details[str(_stray_key(host))] = selection.details(host)
     return planned
 
 
-def _stray_key(target: Target) -> tuple[str, str, str]:
-    return target.alias, DRIVER, target.key
+def _note_existing(command: Command, step: Step) -> None:
+    """Note a host that is not to be created now, since core may end the command at its prompt."""
+    result = Result.before(step)
+    command.job.note([result])
+    if result.verdict:
+        log.error("%s", result.message)
+    place = [result.alias, result.account_id, result.region, result.instance_id]
+    command.job.details[result.label] = [step.host.name, *place, result.verdict or ""]
+
+
+def _stray_key(host: Host) -> tuple[str, str, str]:
+    return host.alias, DRIVER, host.label
 
 
 def run_map(command: Command, dmap: Data) -> Data:
     """Carry a map out. Core orders the hosts and sets up any new master; the creates are ours."""
-    config = command.config
-    wanted = {key: HostConfig(config, key, vm) for key, vm in dmap["create"].items()}
-    plan = dmap.plan if isinstance(dmap, PlannedMap) else Plan({}, {})
-    if any(host.provider and host.name not in plan.launches for host in wanted.values()):
-        plan = creating.prepare(command, list(wanted.values()))
+    wanted = [HostConfig(command.config, key, vm) for key, vm in dmap["create"].items()]
+    steps = {step.host.config.key: step for step in getattr(dmap, "steps", ())}
+    if any(config.key not in steps for config in wanted):  # A caller has changed core's account.
+        planned = creating.plan(command.master, wanted, command.job.test)
+        steps = {step.host.config.key: step for step in planned}
     doomed = set(dmap.get("destroy", ()))
-    strays = [target for target in getattr(dmap, "strays", ()) if _stray_key(target) in doomed]
+    strays = [host for host in getattr(dmap, "strays", ()) if _stray_key(host) in doomed]
     foreign_strays = {key for key in doomed if key[1] != DRIVER}
-    elsewhere: Data = {n: {"Message": str(t)} for n, t in plan.taken.items() if not t.here}
-    if not (strays or command.job.test or any(host.provider for host in wanted.values())):
-        return elsewhere | dict(
-            command.original(command.others(), {**dmap, "destroy": foreign_strays})
+    refused: Data = {
+        key: {"Message" if step.verdict == "name taken" else "Error": step.error}
+        for key, step in steps.items()
+        if step.verdict and not step.acts
+    }
+    if not (strays or command.job.test or any(config.provider for config in wanted)):
+        return (
+            dict(command.original(command.others(), {**dmap, "destroy": foreign_strays})) | refused
         )
-    orders: list[Order] = []
+    ordered: list[Step] = []
     new_master: list[Data] = []
 
     def collect(vm: Data, local_master: bool = True) -> object:
         key = next(key for key, own in dmap["create"].items() if own is vm)
-        requires = [str(name) for name in as_names(vm.get("requires"))]
-        order = Order(HostConfig(config, key, vm), local_master, requires)
+        step = steps[key]
+        step.configure(vm)
+        step.local_master = local_master
         if vm.get("make_master") is not True or new_master:
-            orders.append(order)
+            ordered.append(step)
             return {}
         new_master.append(vm)  # The rest need its address, so it comes first.
-        result = creating.run_alone(command, plan, order)
-        if isinstance(result, Taken):
-            raise Failure(f"{result} Nothing was created.")
-        return result | ({"deploy_kwargs": {"host": key}} if command.job.test else {})
+        (result,) = creating.run(command, [step], alone=True)
+        if not result.done:
+            raise Failure(f"{result.message} Nothing was created.")
+        return result.data | ({"deploy_kwargs": {"host": key}} if command.job.test else {})
 
     view = command.view(opts={**command.opts, "parallel": False}, create=collect)
-    results = elsewhere | dict(command.original(view, {**dmap, "destroy": ()}))
+    shown = dict(command.original(view, {**dmap, "destroy": ()})) | refused
     ended = _end_strays(command, strays, foreign_strays) if command.workers else {}
-    outcomes = creating.run(command, plan, orders)
-    for order in orders:
-        results[order.host.key] = creating.shown(
-            command, outcomes[str(order.host.key)], bool(command.workers)
-        )
-    return results | (ended if command.workers else _end_strays(command, strays, foreign_strays))
+    for step, result in zip(ordered, creating.run(command, ordered), strict=True):
+        shown[step.host.config.key] = creating.shown(command, result, bool(command.workers))
+    return shown | (ended if command.workers else _end_strays(command, strays, foreign_strays))
 
 
-def _end_strays(
-    command: Command, ours: Sequence[Target], foreign: set[tuple[str, str, str]]
-) -> Data:
-    results, _ = destroying.run(command, ours)
-    ended: Data = {_stray_key(t): {t.alias: {DRIVER: {t.key: results[t.key]}}} for t in ours}
+def _end_strays(command: Command, ours: Sequence[Host], foreign: set[tuple[str, str, str]]) -> Data:
+    ended: Data = {
+        _stray_key(host): {host.alias: {DRIVER: {host.label: result.data}}}
+        for host, result in zip(ours, destroying.run(command, ours), strict=True)
+    }
     for key in foreign:
         rehearsed = {"test": True, "would": "destroy"}
         ended[key] = rehearsed if command.job.test else command.others().destroy(key)

@@ -12,16 +12,12 @@ from saltext_ec2xacct.config.cloud_files import names_in
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.lifecycle import creation
-from saltext_ec2xacct.lifecycle.creation import Taken
-from saltext_ec2xacct.runtime.batch import Outcome
+from saltext_ec2xacct.reconcile.results import Result
 from saltext_ec2xacct.saltcore import creating
 from saltext_ec2xacct.saltcore import jobs
 from saltext_ec2xacct.saltcore.command import Command
 from saltext_ec2xacct.saltcore.command import Data
 from saltext_ec2xacct.saltcore.command import as_names
-from saltext_ec2xacct.saltcore.creating import Order
-from saltext_ec2xacct.saltcore.jobs import Row
 
 log = logging.getLogger(__name__)
 
@@ -34,22 +30,18 @@ def create(command: Command, vm_: Data, local_master: bool, **rest: object) -> o
     host = HostConfig(command.config, vm_["name"], vm_)
     if not (host.provider or command.job.test):
         return command.original(command.mapper, vm_, local_master, **rest)
-    idempotent = command.job.idempotent
-    if command.job.several and not command.job.test:  # One's failure must not lose the others.
-        plan = creating.prepare(command, [host], readopt=True)
-        outcomes = creating.run(command, plan, [Order(host, local_master)])
-        return creating.shown(command, outcomes[str(host.key)], trim=False)
-    if idempotent and (place := _in_other_drivers(command).get(host.name)):
-        message = f"{host.name} already exists under {place}."
-        command.job.rows.append(Row(host.name, "name taken", message=message))
-        return {}
-    plan = creating.prepare(command, [host], readopt=not idempotent)
-    result = plan.taken.get(host.name) or creating.run_alone(
-        command, plan, Order(host, local_master)
-    )
-    if isinstance(result, Taken) and not idempotent:
-        raise Failure(f"{result} Nothing was created.")
-    return {} if isinstance(result, Taken) else result
+    job = command.job
+    # A state asks only that the host exists, in any driver, and so never adopts an instance again.
+    elsewhere = functools.partial(_in_other_drivers, command) if job.idempotent else dict
+    (step,) = creating.plan(command.master, [host], job.test, not job.idempotent, elsewhere)
+    step.local_master = local_master
+    several = job.several and not job.test  # One host's failure must not lose the others' results.
+    (result,) = creating.run(command, [step], alone=not several)
+    if several:
+        return creating.shown(command, result, trim=False)
+    if not (result.done or job.idempotent):
+        raise Failure(f"{result.message} Nothing was created.")
+    return result.data if result.done else {}
 
 
 def run_profile(command: Command, profile: str, names: object, vm_overrides: Data | None) -> Data:
@@ -79,30 +71,25 @@ def _run_profile(command: Command, profile: str, names: object, vm_overrides: Da
     ]
     if not any(host.provider for host in wanted) and not command.job.test:
         return _run_foreign_profile(command, wanted, profile, vm_overrides)
-    elsewhere = _in_other_drivers(command)
-    plan = creating.prepare(command, [host for host in wanted if host.name not in elsewhere])
-    free = [Order(h) for h in wanted if h.name not in elsewhere and h.name not in plan.taken]
-    alone = len(wanted) == 1 and not command.workers
-    outcomes = creating.run(command, plan, free, alone)
-    results: Data = {}
-    for host in wanted:
-        outcome = outcomes.get(str(host.key), Outcome("done", plan.taken.get(host.name)))
-        if host.name in elsewhere:
-            message = f"{host.name} already exists under {elsewhere[host.name]}"
-            command.job.rows.append(Row(host.name, "name taken", message=message))
-        elif isinstance(outcome.result, Taken):
-            found = outcome.result.found
-            message = f"{host.name} already exists under {found.aliases[0]}:{DRIVER}"
-        else:
-            results[host.key] = creating.shown(command, outcome, trim=True)
-            if command.workers:
-                failure = {} if outcome.status == "done" else results[host.key]
-                started = f"VM being provisioned in parallel. PID: {outcome.pid}"
-                results[host.key] = {"Provisioning": started} | failure
-            continue
+    elsewhere = functools.partial(_in_other_drivers, command)
+    steps = creating.plan(command.master, wanted, command.job.test, in_other_drivers=elsewhere)
+    for step in steps:
+        step.requires = ()  # Only a map orders its hosts.
+    results = creating.run(command, steps, alone=len(wanted) == 1 and not command.workers)
+    return {host.key: _shown(command, result) for host, result in zip(wanted, results, strict=True)}
+
+
+def _shown(command: Command, result: Result) -> Data:
+    """Give a host's entry as core's ``-p`` has it."""
+    if result.status == "unchanged":
+        message = f"{result.label} already exists under {result.alias}:{DRIVER}"
         log.error("%s", message)
-        results[host.key] = {"Error": message}
-    return results
+        return {"Error": message}
+    shown = creating.shown(command, result, trim=True)
+    if command.workers and result.pid:
+        started = f"VM being provisioned in parallel. PID: {result.pid}"
+        return {"Provisioning": started} | (shown if result.verdict else {})
+    return shown
 
 
 def _in_other_drivers(command: Command) -> dict[str, str]:
@@ -114,8 +101,10 @@ def _run_foreign_profile(
 ) -> Data:
     """Leave another driver's hosts to core, which skips a name that is live in EC2 too."""
     ours: dict[str, Data] = {}
-    for name, taken in creation.existing(command.master, wanted)[0].items():
-        ours.setdefault(taken.found.aliases[0], {})[name] = {"id": taken.found.instance.id}
+    for step in creating.plan(command.master, wanted):
+        if step.host.found:
+            ours.setdefault(step.host.alias, {})[step.host.name] = {"id": step.host.instance.id}
+            command.job.note([Result.before(step)])
     listed = command.merged(command.others().map_providers_parallel(), ours)
     view = command.others(map_providers_parallel=functools.partial(dict, listed))
     return dict(command.original(view, profile, [host.key for host in wanted], vm_overrides))

@@ -9,8 +9,8 @@ from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.hosts import targets
-from saltext_ec2xacct.hosts.requests import Action
-from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.hosts.host import Host
+from saltext_ec2xacct.hosts.targets import Action
 from saltext_ec2xacct.master.events import Place
 from saltext_ec2xacct.saltcore import maps
 from saltext_ec2xacct.saltcore.command import Command
@@ -20,11 +20,11 @@ from saltext_ec2xacct.saltcore.command import confirmed
 from saltext_ec2xacct.saltcore.command import local_failures
 
 
-def plan(command: Command, action: Action) -> list[Target]:
+def plan(command: Command, action: Action) -> list[Host]:
     """Plan an action, and fire the events of a destroy that is refused."""
     try:
         with local_failures():
-            return targets.plan(command.master, action)
+            return targets.of_action(command.master, action)
     except Failure as refusal:
         for subject in action.subjects if action.name == "destroy" and not command.job.test else ():
             name = subject if isinstance(subject, str) else subject.name
@@ -32,17 +32,17 @@ def plan(command: Command, action: Action) -> list[Target]:
         raise
 
 
-def details(target: Target) -> list[str | None]:
+def details(host: Host) -> list[str | None]:
     """Give the cells that the confirmation shows for an instance."""
-    instance = target.instance
+    instance = host.instance
     state = instance.state if instance.live else "ended; only its leftovers"
-    return [target.key, instance.id, instance.account_id, instance.region, state]
+    return [host.label, instance.id, instance.account_id, instance.region, state]
 
 
-def rehearsal(function: str, target: Target) -> Data:
+def rehearsal(function: str, host: Host) -> Data:
     """Give the result of a function that ``test=True`` has kept from running."""
-    instance = target.instance
-    place = {"provider": target.alias, "account_id": instance.account_id, "region": instance.region}
+    instance = host.instance
+    place = {"provider": host.alias, "account_id": instance.account_id, "region": instance.region}
     return {
         "test": True,
         "would": function,
@@ -51,19 +51,19 @@ def rehearsal(function: str, target: Target) -> Data:
     } | place
 
 
-def listed(chosen: Sequence[Target]) -> dict[str, Data]:
-    """Give targets as a listing has them, by alias and name."""
+def listed(chosen: Sequence[Host]) -> dict[str, Data]:
+    """Give hosts as a listing has them, by alias and name."""
     nodes: dict[str, Data] = {}
-    for target in chosen:
-        node = {"state": target.instance.state, "id": target.instance.id}
-        nodes.setdefault(target.alias, {})[target.key] = node
+    for host in chosen:
+        node = {"state": host.instance.state, "id": host.instance.id}
+        nodes.setdefault(host.alias, {})[host.label] = node
     return nodes
 
 
 def _confirm(command: Command, action: Action, theirs: Data) -> Data:
     chosen = plan(command, action)
     confirmed[command.mapper] = chosen, theirs
-    command.job.details |= {target.key: details(target) for target in chosen}
+    command.job.details |= {host.label: details(host) for host in chosen}
     return command.merged(theirs, listed(chosen))
 
 

@@ -126,7 +126,7 @@ def run_runner_function(
         except ConfigError as error:
             own.failed, result = True, {"Error": str(error)}
         except interrupts.Interrupted:
-            so_far = {row.name: {"status": row.status, "id": row.instance_id} for row in own.rows}
+            so_far = {r.label: {"status": r.status, "id": r.instance_id} for r in own.results}
             own.failed, result = True, {**so_far, "Error": "Interrupted."}
     if own.failed and str(dunders["__opts__"].get("fun")).startswith("cloud."):
         atexit.register(_exit_1)  # salt-run goes by a key in the result, whose keys are hosts.
@@ -173,7 +173,7 @@ def run_module_function(
             result = module[name](*args, **kwargs)
         # This is all that Salt says of an unknown provider, or of arguments that do not fit.
         own.failed |= result in (None, False) and name.startswith(("action", "volume_"))
-    failed = {row.name for row in own.rows if row.status in ("failed", "skipped", "unfinished")}
+    failed = {one.label for one in own.results if one.verdict}
     return _flagged(result, failed) if failed else result
 
 

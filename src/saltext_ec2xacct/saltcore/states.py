@@ -134,11 +134,11 @@ def _profile(state: _State) -> Data:
 
 
 def _created(state: _State, created: Data, source: str) -> Data:
-    row = state.job.rows[-1]
-    if row.status == "exists":
+    result = state.job.results[-1]
+    if result.status == "unchanged":
         return state.outcome(True, f"Already present instance {state.name}")
-    if row.status != "created":
-        return state.outcome(False, row.message)
+    if result.verdict:
+        return state.outcome(False, result.message)
     if state.job.test:
         return state.outcome(None, f"Instance {state.name} needs to be created", created)
     return state.outcome(True, f"Created instance {state.name} using {source}", created)
@@ -155,7 +155,8 @@ def _absent(state: _State) -> Data:
     if state.job.test:
         return state.outcome(None, f"Instance {state.name} needs to be destroyed", destroyed)
     if state.job.failed:
-        return state.outcome(False, " ".join(row.message for row in state.job.rows), destroyed)
+        messages = (result.message for result in state.job.results)
+        return state.outcome(False, " ".join(messages), destroyed)
     return state.outcome(True, f"Destroyed instance {', '.join(names_in(destroyed))}", destroyed)
 
 

@@ -112,26 +112,28 @@ def _display(
         opts = kwargs.get("opts")
         whole = isinstance(opts, dict) and (opts.get("show_deploy_args") or opts.get("output_file"))
         brief = not (out or whole) and sys.stdout.isatty()
-        for row in CLI.rows:
-            entry: Data = data.get(row.name) or {}
-            if row.status in ("exists", "name taken") and "Message" in entry:
-                data[row.name] = {"Message": row.message}
-            elif brief and row.status == "created" and "id" in entry:
-                data[row.name] = {key: entry[key] for key in _BRIEF if key in entry}
+        for result in CLI.results:
+            entry: Data = data.get(result.label) or {}
+            if result.message and "Message" in entry:
+                data[result.label] = {"Message": result.message}
+            elif brief and result.status == "created" and "id" in entry:
+                data[result.label] = {key: entry[key] for key in _BRIEF if key in entry}
     return original(data, out, *args, **kwargs)
 
 
 def _summarise() -> None:
     """End the run with a table of what was made, skipped or failed, and where."""
-    if not CLI.rows or not progress.on_terminal():
+    if not CLI.results or not progress.on_terminal():
         return
     rows: list[list[str | None]] = [
         ["HOST", "RESULT", "PROVIDER", "ACCOUNT", "REGION", "ID", "TIME"]
     ]
-    for row in CLI.rows:
-        elapsed = progress.clock(row.seconds) if row.seconds else None
-        place = [row.alias, row.account_id, row.region, row.instance_id]
-        rows.append([row.name, row.status, *place, elapsed])
-    counts = collections.Counter(row.status for row in CLI.rows)
+    counts = collections.Counter[str]()
+    for result in CLI.results:
+        status = "exists" if result.status == "unchanged" else result.status
+        elapsed = progress.clock(result.seconds) if result.seconds else None
+        place = [result.alias, result.account_id, result.region, result.instance_id]
+        rows.append([result.label, status, *place, elapsed])
+        counts[status] += 1
     total = ", ".join(f"{number} {status}" for status, number in counts.items())
     progress.write(["", *text.table(rows), f"{total}."])

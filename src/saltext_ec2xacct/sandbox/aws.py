@@ -182,7 +182,8 @@ class AwsSandbox:
 
         Each member gets ``role``, trusting the master's account, unless it has that role already.
         """
-        ids = organization.build(self, management or self.master_account, units)
+        management = management or self.master_account
+        ids = organization.build(self.client("organizations", management), management, units)
         for account in (account for members in units.values() for account in members):
             if role and f"arn:aws:iam::{account}:role/{role}" not in self._world.roles:
                 self.add_role(account, role)

@@ -6,7 +6,6 @@ An account that is created with an address such as ``111122223333@example.com`` 
 import re
 from collections.abc import Collection
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 from typing import Any
 
 from saltext_ec2xacct.sandbox import backend
@@ -14,9 +13,6 @@ from saltext_ec2xacct.sandbox.wire import Refusal
 from saltext_ec2xacct.sandbox.wire import Reply
 from saltext_ec2xacct.sandbox.wire import Request
 from saltext_ec2xacct.sandbox.world import World
-
-if TYPE_CHECKING:
-    from saltext_ec2xacct.sandbox.aws import AwsSandbox
 
 _PAGE = 20
 #: Each listing, and the key of its items.
@@ -29,14 +25,11 @@ _LISTINGS = {
 }
 
 
-def build(
-    aws: "AwsSandbox", management: str, units: Mapping[str, Mapping[str, str]]
-) -> dict[str, str]:
+def build(api: Any, management: str, units: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     """Create an organisation with these units and accounts, and give each unit's id by its path."""
     for account in (account for members in units.values() for account in members):
         if not (isinstance(account, str) and re.fullmatch("[0-9]{12}", account)):
             raise ValueError(f"{account!r} is not an account id: give twelve digits, in quotes.")
-    api = aws.client("organizations", management)
     api.create_organization()
     ids = {"": api.list_roots()["Roots"][0]["Id"]}
 

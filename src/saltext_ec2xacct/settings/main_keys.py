@@ -33,6 +33,11 @@ MAIN = section(
         default=64,
     ),
     Setting(
+        "ec2_records_dir",
+        kinds.TEXT,
+        "The folder of the [records](records.md). By default, `ec2xacct` beside the minion keys.",
+    ),
+    Setting(
         "create_lock_timeout",
         kinds.NUMBER,
         "Seconds to wait for another command that is creating the same name.",

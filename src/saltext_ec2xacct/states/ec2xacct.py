@@ -1,7 +1,7 @@
 """Keep an EC2 host as its profile describes it.
 
 Run it on the master, as in an orchestration: it reads the salt-cloud configuration beside Salt's
-own, and keeps the launch records and minion keys there.
+own, and keeps the records and minion keys there.
 """
 
 import importlib

@@ -7,7 +7,6 @@ import logging
 import pathlib
 import time
 from dataclasses import dataclass
-from xml.etree.ElementTree import Element
 
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import query
@@ -28,21 +27,6 @@ FORMAT = 1
 RETRY = 15
 
 _STORED = ("id", "name", "state", "account_id", "region", "client_token", "tags")
-_BLANK = Instance(
-    id="",
-    name="",
-    state="",
-    account_id="",
-    region="",
-    launched="",
-    client_token="",
-    image="",
-    size="",
-    private_ip="",
-    public_ip="",
-    reservation=Element("item"),
-    item=Element("item"),
-)
 
 
 @dataclass(frozen=True)
@@ -51,7 +35,8 @@ class _Listing:
     source: str
     #: When it was asked for, or when it failed.
     taken: float
-    instances: list[Instance]
+    #: By id.
+    instances: dict[str, Instance]
     error: Failure | None = None
 
     def serves(self, source: str, ttl: float, since: float) -> bool:
@@ -63,6 +48,10 @@ class _Listing:
         return age < ttl and self.taken >= since
 
 
+#: Each file with its version, so that a process parses it once for all the minions that it serves.
+_parsed: dict[pathlib.Path, tuple[object, _Listing | None]] = {}
+
+
 @dataclass(frozen=True)
 class Listings:
     folder: pathlib.Path
@@ -70,7 +59,7 @@ class Listings:
     #: The seconds for which a listing is used.
     ttl: float
 
-    def live(self, provider: Provider, account: Account, since: float = 0) -> list[Instance]:
+    def live(self, provider: Provider, account: Account, since: float = 0) -> dict[str, Instance]:
         """Give an account's live instances, listed no earlier than ``since``, or raise why not."""
         path = self.folder / f"{_digest([provider.alias, account.region])}.json"
         choosers = map(provider.settings.get, ("role_arn", "aws_profile", "id"))
@@ -103,9 +92,10 @@ def _digest(value: object) -> str:
 def _take(account: Account, source: str) -> _Listing:
     asked, live = time.time(), query.exactly("instance-state-name", *instances.LIVE)
     try:
-        return _Listing(source, asked, instances.search(account, live, detail=False))
+        listed = instances.search(account, live, detail=False)
+        return _Listing(source, asked, {instance.id: instance for instance in listed})
     except Failure as error:
-        return _Listing(source, time.time(), [], error)
+        return _Listing(source, time.time(), {}, error)
 
 
 def _store(path: pathlib.Path, listing: _Listing) -> None:
@@ -115,7 +105,8 @@ def _store(path: pathlib.Path, listing: _Listing) -> None:
         "source": listing.source,
         "taken": listing.taken,
         "instances": [
-            {field: getattr(instance, field) for field in _STORED} for instance in listing.instances
+            {field: getattr(instance, field) for field in _STORED}
+            for instance in listing.instances.values()
         ],
         "error": error and {"message": str(error), "code": code_of(error)},
     }
@@ -124,13 +115,25 @@ def _store(path: pathlib.Path, listing: _Listing) -> None:
 
 def _load(path: pathlib.Path) -> _Listing | None:
     try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    version = (status.st_ino, status.st_mtime_ns, status.st_size)
+    known = _parsed.get(path)
+    if known is None or known[0] != version:
+        known = _parsed[path] = version, _parse(path)
+    return known[1]
+
+
+def _parse(path: pathlib.Path) -> _Listing | None:
+    try:
         stored = json.loads(path.read_bytes())
         if stored["format"] != FORMAT:
             return None
-        listed = [
-            dataclasses.replace(_BLANK, **{field: row[field] for field in _STORED})
+        listed = {
+            row["id"]: dataclasses.replace(instances.BLANK, **{key: row[key] for key in _STORED})
             for row in stored["instances"]
-        ]
+        }
         error = stored["error"] and AwsError(stored["error"]["message"], stored["error"]["code"])
         return _Listing(stored["source"], float(stored["taken"]), listed, error)
     except FileNotFoundError:

@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config.sources import Document
-from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet import survey
 from saltext_ec2xacct.fleet.survey import Found
-from saltext_ec2xacct.hosts import recorded
+from saltext_ec2xacct.hosts import fates
+from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts import search
-from saltext_ec2xacct.master import key_holders
+from saltext_ec2xacct.hosts.host import Host
+from saltext_ec2xacct.hosts.host import Sources
 from saltext_ec2xacct.master import local_master
-from saltext_ec2xacct.master.launches import Record
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.targeting.listings import RETRY
 from saltext_ec2xacct.targeting.listings import Listings
 
@@ -57,44 +58,49 @@ def of(opts: Document, minion_id: str, options: Options) -> dict[str, object] | 
     """Give a minion's data, or None if it is no instance that we know. Raise if in doubt."""
     master = local_master.of(opts)
     listings = Listings(
-        master.launches.folder.with_name("listings"), master.locks, options.cache_ttl
+        master.cache.folder / "ec2xacct" / "listings", master.locks, options.cache_ttl
     )
-    if holders := key_holders.of_key(master.launches, minion_id, master.keys.read(minion_id)):
-        return _by_key(master, listings, holders)
-    keyed = key_holders.keyed(master.launches)
-    if any(record.key_id == minion_id for record in keyed):
+    known = Sources(master.config, master.records, master.keys)
+    claims = [r for r in master.records.of_minion(minion_id) if r.ours and r.public_key]
+    if holders := [r for r in claims if join.of_record(known, r).key.proof == "recorded"]:
+        return _by_key(known, listings, holders)
+    if claims:
         log.warning(
             "Minion %s gets no ec2xacct pillar: its key is not the recorded one.", minion_id
         )
         return None
-    if not options.match_by_name:
+    by_name = options.match_by_name
+    if (found := _by_name(master, listings, minion_id, by_name) if by_name else None) is None:
         return None
-    found = _by_name(master, listings, minion_id, options.match_by_name)
-    if found is None or any(_is_of(record, found.instance) for record in keyed):
-        return None
-    return _data(found.instance, found.aliases[0], None, "name")
+    host = _joined(known, found)
+    return None if host.ours and host.record and host.record.public_key else _data(host, "name")
 
 
-def _by_key(master: Master, listings: Listings, holders: list[Record]) -> dict[str, object]:
-    live = {
-        found.instance.id: _data(found.instance, found.aliases[0], record.profile, "key")
-        for record in holders
-        for found in _recorded(master, listings, record)
-    }
+def _joined(known: Sources, found: Found) -> Host:
+    host = join.of_instance(known, found)
+    if host.status == "unknown":
+        raise Failure(host.problem)
+    return host
+
+
+def _by_key(known: Sources, listings: Listings, holders: list[Record]) -> dict[str, object]:
+    live = [found for record in holders for found in _listed(known, listings, record)]
     if len(live) > 1:
-        raise Failure(f"Its key is recorded for several live instances: {', '.join(live)}.")
+        ids = ", ".join(found.instance.id for found in live)
+        raise Failure(f"Its key is recorded for several live instances: {ids}.")
     if not live:
-        record = max(holders, key=lambda record: record.started)
+        record = max(holders, key=lambda record: record.launched_at)
         raise Failure(
             f"Its key is that of {record.instance_id or record.name}, which provider "
             f"'{record.alias}' does not list as live in {record.region}. "
             + ("Try again shortly." if record.recent else "If it has ended, destroy it.")
         )
-    return next(iter(live.values()))
+    return _data(_joined(known, live[0]), "key")
 
 
-def _recorded(master: Master, listings: Listings, record: Record) -> list[Found]:
-    provider = recorded.provider_of(master.config, record)
+def _listed(known: Sources, listings: Listings, record: Record) -> list[Found]:
+    """Give a record's instance from its account's cached listing, if it is live."""
+    provider = fates.provider_of(known.config, record)
     if provider is None:
         raise Failure(
             f"It was launched by provider '{record.alias}', and no enabled provider reaches that "
@@ -104,17 +110,11 @@ def _recorded(master: Master, listings: Listings, record: Record) -> list[Found]
 
     def listed(since: float) -> list[Found]:
         live = listings.live(provider, account, since)
-        return [Found(instance, [provider.alias]) for instance in live if _is_of(record, instance)]
+        own = [live.get(record.instance_id)] if record.instance_id else live.values()
+        return [Found(one, [provider.alias]) for one in own if one and record.describes(one)]
 
-    found = listed(record.started)
+    found = listed(record.launched_at)
     return listed(time.time() - RETRY) if record.recent and not found else found
-
-
-def _is_of(record: Record, instance: Instance) -> bool:
-    """Tell whether a record is an instance's, by nothing that a tag can change."""
-    if record.instance_id:
-        return record.instance_id == instance.id
-    return record.describes(instance) and record.account_id in (None, instance.account_id)
 
 
 def _by_name(
@@ -128,7 +128,7 @@ def _by_name(
     since = master.keys.changed_at(name) or 0
     taken = survey.take(
         providers,
-        lambda account: listings.live(config.providers[account.alias], account, since),
+        lambda account: [*listings.live(config.providers[account.alias], account, since).values()],
         config.concurrency,
     )
     search.refuse(taken.misses, "It may be there, or a namesake may.")
@@ -138,15 +138,14 @@ def _by_name(
     return found[0] if found else None
 
 
-def _data(
-    instance: Instance, alias: str, profile: str | None, matched_by: str
-) -> dict[str, object]:
+def _data(host: Host, matched_by: str) -> dict[str, object]:
+    instance = host.instance
     return {
         "account_id": instance.account_id,
         "region": instance.region,
         "instance_id": instance.id,
-        "provider": alias,
-        "profile": profile,
+        "provider": host.alias,
+        "profile": host.profile if matched_by == "key" else None,
         "tags": dict(instance.tags),
         "matched_by": matched_by,
     }

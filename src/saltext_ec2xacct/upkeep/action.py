@@ -16,7 +16,9 @@ from saltext_ec2xacct.functions import instances as instance_commands
 from saltext_ec2xacct.functions import rename
 from saltext_ec2xacct.functions import tags as tag_commands
 from saltext_ec2xacct.functions.calls import Call
-from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.hosts import join
+from saltext_ec2xacct.hosts import lookup
+from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.upkeep import filters
 from saltext_ec2xacct.upkeep import spread
@@ -61,17 +63,16 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     order, sieve = _read_order(args), _read_sieve(args)
     taken = filters.Scope.of(cloud.config, args).take(sieve.search)
     failed = filters.failures(cloud, taken.misses)
-    targets = [
-        Target(found.instance.id, found.aliases[0], found.instance)
-        for found in sorted(taken.found, key=filters.order)
-        if found.instance.live
-    ]
+    master = Master.of(cloud.config)
+    known = lookup.sources(master)
+    live = (found for found in sorted(taken.found, key=filters.order) if found.instance.live)
+    targets = [join.of_instance(known, found) for found in live]
     if not targets and not failed:
         raise Failure("No live instance passes these filters, so nothing was done.")
     if order.new_name is not None and (len(targets) > 1 or failed):
         reason = "not every account was listed" if failed else f"{len(targets)} are selected"
         raise Failure(f"A Name is for one instance, and {reason}. Nothing was done.")
-    work = functools.partial(_act, Master.of(cloud.config), order)
+    work = functools.partial(_act, master, order)
     outcomes = spread.run(work, targets, cloud.config.concurrency)
     rows = []
     for target, outcome in zip(targets, outcomes, strict=True):
@@ -118,7 +119,7 @@ def _read_sieve(args: arguments.Given) -> filters.Sieve:
     return filters.Sieve.of(args)
 
 
-def _act(master: Master, order: _Order, target: Target) -> str:
+def _act(master: Master, order: _Order, target: Host) -> str:
     """Run the action as ``salt-cloud -a`` would, and give the row's ``result``."""
     if not order.changes(target.instance):
         return "unchanged"
@@ -128,7 +129,7 @@ def _act(master: Master, order: _Order, target: Target) -> str:
         master.config.providers[target.alias],
         order.action,
         kind="action",
-        subject=target.key,
+        subject=target.label,
         args={"tags": given} if given else {},
         report_failure=_fail,
         planned=target,

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 import typing
 from collections.abc import Iterator
 
@@ -13,19 +12,26 @@ from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import leftovers
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.leftovers import Leftover
+from saltext_ec2xacct.enrolment import groups
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.fleet.survey import Miss
-from saltext_ec2xacct.hosts import recorded
-from saltext_ec2xacct.hosts.minions import Minions
-from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.fleet.survey import Survey
+from saltext_ec2xacct.hosts import fates
+from saltext_ec2xacct.hosts import join
+from saltext_ec2xacct.hosts import lookup
+from saltext_ec2xacct.hosts.host import Host
+from saltext_ec2xacct.hosts.host import Sources
 from saltext_ec2xacct.identity.account import Account
-from saltext_ec2xacct.master.launches import Record
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.master.records import Record
+from saltext_ec2xacct.master.store import Snapshot
 from saltext_ec2xacct.upkeep import filters
 from saltext_ec2xacct.upkeep import findings
 from saltext_ec2xacct.upkeep import prune
 from saltext_ec2xacct.upkeep.findings import Finding
+
+_Recorded = list[tuple[Host, Record]]
 
 
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
@@ -60,17 +66,25 @@ class _Audit:
         self._everywhere = not narrowed and not cloud.complaints
         #: The places that answered, by alias and region.
         self._answered: dict[tuple[str, str], Account] = {}
-        #: The recorded hosts that are confirmed to have ended.
-        self._ended: list[tuple[Record, Target]] = []
-        self._unconfirmed: list[tuple[Record, Failure]] = []
-        #: The launches that are too recent for EC2's listings to be trusted.
-        self._awaited: list[Record] = []
+        self._pruned: list[Host] = []
 
-        # Read first, so that a host which is launched meanwhile is not missed in the listing.
-        self._minions = Minions(self._master)
-        taken = self._scope.take(self._list, also=self._recorded_regions())
-        self._listed, self.misses = taken.found, taken.misses
-        self._locate(self._unlisted())
+        # The master is read first, so that a host which is launched meanwhile is not missed.
+        self._records, pending = self._master.records.snapshot(), self._master.keys.pending()
+        survey = self._scope.take(self._list, also=self._recorded_regions())
+        self.misses = survey.misses
+        #: The wanted records for which the listing has no live instance.
+        self._unlisted = list(filter(self._is_wanted, self._without_instance(survey)))
+        known = lookup.sources(self._master, self._records)
+        # A listing's silence proves nothing, so those records' instances are asked for by id.
+        self._known = lookup.with_survey(
+            known, survey, self._unlisted, None if self._everywhere else ()
+        )
+        for record in self._unlisted:
+            host = join.of_record(self._known, record)
+            if host.status == "unknown" and not (host.found or self._is_silent(record)):
+                place = (record.alias, record.account_id, record.region)
+                self.misses.append(Miss(*place, Failure(host.problem)))
+        self._knocks = list(self._ended_knocks(pending))
 
     def _list(self, account: Account) -> list[Instance]:
         found = instances.search(account, detail=False)
@@ -80,28 +94,25 @@ class _Audit:
     def _recorded_regions(self) -> dict[str, set[str]]:
         """Give the regions that have launches, which ``-L`` may have put anywhere."""
         regions = collections.defaultdict(set)
-        for record in self._minions.records:
+        for record in self._records.records:
             regions[record.alias].add(record.region)
         return regions
 
-    def _unlisted(self) -> list[Record]:
-        """Give the wanted records for which the listing has no live instance."""
-        live = (found.instance for found in self._listed if found.instance.live)
-        matched = {id(self._minions.record_of(instance)) for instance in live}
-        return [
-            record
-            for record in self._minions.records
-            if id(record) not in matched
-            and filters.is_named(self._names, record.name, record.instance_id)
+    def _without_instance(self, survey: Survey) -> Iterator[Record]:
+        return (r for r in self._records.records if not fates.listed(r, survey))
+
+    def _is_wanted(self, record: Record) -> bool:
+        return (
+            filters.is_named(self._names, record.name, record.instance_id)
             and self._is_in_scope(record)
             and not self._is_silent(record)
             and not self._is_busy(record)
-        ]
+        )
 
     def _is_in_scope(self, record: Record) -> bool:
         if self._scope.regions and record.region not in self._scope.regions:
             return False
-        if provider := recorded.provider_of(self._config, record):
+        if provider := fates.provider_of(self._config, record):
             return any(provider is chosen for chosen in self._scope.providers)
         own = self._config.providers.get(record.alias)
         return self._everywhere and (own is None or own.enabled)
@@ -115,71 +126,75 @@ class _Audit:
 
     def _is_busy(self, record: Record) -> bool:
         """Tell whether the create of a record is still under way, and so holds its name."""
-        if record.finished:
-            return False
-        try:
-            with dataclasses.replace(self._master.locks, timeout=0).names([record.name]):
-                return False
-        except Failure:
-            return True
+        return not record.finished and self._master.records.is_held(record.name)
 
-    def _locate(self, records: list[Record]) -> None:
-        """Ask for each record's instance by its id, since a listing's silence proves nothing."""
-        locate = functools.partial(recorded.locate, self._config)
-        answers = fanout.run(locate, records, self._config.concurrency)
-        for record, answer in zip(records, answers, strict=True):
-            if isinstance(answer, recorded.Unconfirmed):
-                self._unconfirmed.append((record, answer))
-            elif isinstance(answer, recorded.TooRecent):
-                self._awaited.append(record)
-            elif isinstance(answer, Failure):
-                if not self._is_silent(record):
-                    self.misses.append(Miss(record.alias, record.account_id, record.region, answer))
-            elif not answer.instance.live:
-                self._ended.append((record, answer))
-        self._ended = [pair for pair in self._ended if not self._is_silent(pair[0])]
+    def _ended_knocks(self, pending: list[str]) -> Iterator[Finding]:
+        """Find the pending keys of a group's members that their provider does not list as live."""
+        survey = self._known.survey
+        for minion_id in () if self._scope.regions else pending:
+            profile, instance_id = groups.claim_of(minion_id) or ("", "")
+            if filters.is_named(self._names, minion_id, instance_id) and not survey.live(
+                instance_id
+            ):
+                for provider in self._scope.providers:
+                    if profile in provider.profiles and not survey.missed([provider.alias]):
+                        yield findings.ended_knock(minion_id, instance_id, provider.alias)
+
+    def _recorded_hosts(self, known: Sources) -> _Recorded:
+        answering = (record for record in self._unlisted if not self._is_silent(record))
+        return [(join.of_record(known, record), record) for record in answering]
 
     def prune(self, test: bool) -> list[dict[str, object]]:
         """Finish the destroy of each host that has ended, and give a row for each."""
-        rows = prune.run(self._master, self._ended, test)
-        if not test:  # One that is still on record has failed, perhaps for being live after all.
-            self._ended = [pair for pair in self._ended if not self._is_on_record(pair[0])]
+        ended = [host for host, _ in self._recorded_hosts(self._known) if host.status == "ended"]
+        rows = prune.run(self._master, ended, test)
+        rows += (prune.knock(self._master, finding, test) for finding in self._knocks)
+        if not test:
+            prune.expire(self._master, self._records)
+            self._pruned, self._knocks = ended, []
         return rows
-
-    def _is_on_record(self, record: Record) -> bool:
-        return self._master.launches.path(record).exists()
 
     def findings(self) -> Iterator[Finding]:
         """Give the findings that ``name`` asks for."""
         unused = self._find_leftovers()
         # Read again: a prune has changed it, and a create that has begun since owns what it made.
-        minions = Minions(self._master)
-        for finding in (*self._about_hosts(minions), *self._about_leftovers(minions, unused)):
+        records = self._master.records.snapshot()
+        known = dataclasses.replace(self._known, records=records, index=self._master.cache.index())
+        # A host that a prune has tried is in the prune's report, also if it was live after all.
+        tried = {host.record.id for host in self._pruned if host.record}
+        recorded = [pair for pair in self._recorded_hosts(known) if pair[1].id not in tried]
+        awaited = {record.token for host, record in recorded if host.status == "unlisted"}
+        yield from map(findings.damaged, records.damaged)
+        for finding in (
+            *self._knocks,
+            *self._about_hosts(known, recorded),
+            *self._about_leftovers(records, unused, awaited),
+        ):
             if filters.is_named(self._names, finding.name, finding.id):
                 yield finding
 
-    def _about_hosts(self, minions: Minions) -> Iterator[Finding]:
-        master = self._master
-        listed = [(found, minions.of(found)) for found in self._listed]
-        live = [(found, minion) for found, minion in listed if found.instance.live]
-        for found, minion in live:
-            if minion.record and not minion.record.finished:
-                if not self._is_busy(minion.record):
-                    yield findings.unfinished(master, minion.record, found)
-            elif minion.key != "accepted":
-                yield findings.no_key(found, minion)
+    def _about_hosts(
+        self, known: Sources, recorded: list[tuple[Host, Record]]
+    ) -> Iterator[Finding]:
+        listed = [(join.of_instance(known, found), found) for found in known.survey.found]
+        for host, found in listed:
+            if host.status == "unfinished" and host.record:
+                if not self._is_busy(host.record):
+                    yield findings.unfinished(host, host.record)
+            elif host.status == "live" and host.key.shown != "accepted":
+                yield findings.no_key(host, found)
+        live = [host for host, found in listed if found.instance.live]
         yield from findings.namesakes(live, self._config.option("unique_names", True))
-        for record in self._awaited:
-            if not record.finished:
-                yield findings.unfinished(master, record, None)
-        for record, target in self._ended:
-            if self._is_on_record(record):
-                yield findings.ended(master, record, target)
-        for record, reason in self._unconfirmed:
-            yield findings.unconfirmed(master, record, str(reason))
+        for host, record in recorded:
+            if host.status == "ended":
+                yield findings.ended(host, record)
+            elif host.status == "unconfirmed":
+                yield findings.unconfirmed(host, record)
+            elif host.status == "unlisted" and not record.finished:
+                yield findings.unfinished(host, record)
         if self._everywhere and not self.misses:  # Or the key's host may live where we did not see.
-            gone = [record for record, _ in self._ended]
-            yield from findings.stale_keys(master, minions, listed, gone)
+            gone = [host for host, _ in (*listed, *recorded) if host.status == "ended"]
+            yield from findings.stale_keys(known, [*gone, *self._pruned], live)
 
     def _find_leftovers(self) -> list[tuple[Account, Leftover]]:
         ranks = {provider.alias: rank for rank, provider in enumerate(self._scope.providers)}
@@ -204,15 +219,14 @@ class _Audit:
         return list(unused.values())
 
     def _about_leftovers(
-        self, minions: Minions, unused: list[tuple[Account, Leftover]]
+        self, records: Snapshot, unused: list[tuple[Account, Leftover]], awaited: set[str]
     ) -> Iterator[Finding]:
-        pruned = [record for record, _ in self._ended]
-        by_token = {record.token: record for record in (*pruned, *minions.records)}
-        awaited = {record.token for record in self._awaited}
+        by_token = {record.token: record for record in (*records.stored, *self._records.records)}
+        by_token |= {record.token: record for record in records.records}
         for account, item in unused:
             record = by_token.get(item.launch_id)
             if record and (record.token in awaited or self._is_busy(record)):
                 continue  # Its create has yet to attach it.
-            this_masters = item.launch_id.startswith(self._master.launches.token_prefix)
+            this_masters = item.launch_id.startswith(self._master.token_prefix)
             if record or this_masters or instances.is_id(item.launch_id):
                 yield findings.leftover(account, item, record.name if record else item.host)

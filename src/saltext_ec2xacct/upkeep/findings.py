@@ -4,7 +4,6 @@ import collections
 import json
 import re
 import shlex
-from collections.abc import Collection
 from collections.abc import Iterator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,20 +11,21 @@ from typing import Literal
 
 import salt.utils.args
 
-from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.ec2.leftovers import Leftover
 from saltext_ec2xacct.fleet.survey import Found
-from saltext_ec2xacct.hosts.minions import Minion
-from saltext_ec2xacct.hosts.minions import Minions
-from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.hosts import join
+from saltext_ec2xacct.hosts.host import Host
+from saltext_ec2xacct.hosts.host import Sources
 from saltext_ec2xacct.identity.account import Account
-from saltext_ec2xacct.master.launches import Record
-from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.master.records import Record
+from saltext_ec2xacct.master.store import Damaged
+from saltext_ec2xacct.master.store import Unreadable
 
 #: In the order of the report, which is one in which the commands work.
 Kind = Literal[
+    "damaged",
     "ended",
     "unconfirmed",
     "stale_key",
@@ -93,31 +93,45 @@ def _salt_key(option: str, minion_id: str, *more: str) -> str | None:
     return shlex.join(["salt-key", option, minion_id, *more]) if literal else None
 
 
-def ended(master: Master, record: Record, target: Target) -> Finding:
-    """Describe a recorded host that has ended, and whose destroy is still to finish."""
-    has_key = master.keys.holds(record.key_id or "", record.public_key)
-    left = f"its minion key {record.key_id}" if has_key else "its launch record"
-    fate = "It has ended" if target.instance.id else "Its create made no instance"
+def damaged(error: Damaged) -> Finding:
+    """Describe a record that cannot be read. Its host gets no pillar, and is not changed."""
+    command = _runner("ec2xacct.forget", error.host_id)
+    return Finding("damaged", None, error.host_id, "", None, None, error.summary, command)
+
+
+def _pruning(alias: str, subject: str) -> str:
     # Not a destroy, which would end whatever is live under the name or id by the time it is run.
-    subject = target.instance.id or re.sub(r"([*?\\])", r"\\\1", record.name)
-    command = _runner("ec2xacct.audit", provider=target.alias, name=subject) + " prune=True"
+    literal = re.sub(r"([*?\\])", r"\\\1", subject)
+    return _runner("ec2xacct.audit", provider=alias, name=literal) + " prune=True"
+
+
+def ended(host: Host, record: Record) -> Finding:
+    """Describe a recorded host that has ended, and whose destroy is still to finish."""
+    left = f"its minion key {host.key.id}" if host.key.proof == "recorded" else "its record"
+    fate = "It has ended" if host.instance.id else "Its create made no instance"
+    command = _pruning(host.alias, host.instance.id or record.name)
     return _of_record("ended", record, f"{fate}, and {left} is left.", command)
 
 
-def unconfirmed(master: Master, record: Record, reason: str) -> Finding:
+def ended_knock(minion_id: str, instance_id: str, alias: str) -> Finding:
+    """Describe the pending key of a group's member that is not live."""
+    detail, command = (
+        "Its key is pending, and its instance is not live.",
+        _pruning(alias, instance_id),
+    )
+    return Finding("ended", minion_id, instance_id, alias, None, None, detail, command)
+
+
+def unconfirmed(host: Host, record: Record) -> Finding:
     """Describe a record whose instance can be shown neither to live nor to have ended."""
-    steps = [shlex.join(["rm", str(master.launches.path(record))])]
-    if record.key_id and master.keys.holds(record.key_id, record.public_key):
-        steps.insert(0, _salt_key("-d", record.key_id) or "")
-    detail = f"{reason} Run the command only if you know that it has ended."
-    return _of_record("unconfirmed", record, detail, " && ".join(steps) if all(steps) else None)
+    detail = f"{host.problem} Run the command only if you know that it has ended."
+    return _of_record("unconfirmed", record, detail, _runner("ec2xacct.forget", record.id))
 
 
-def unfinished(master: Master, record: Record, found: Found | None) -> Finding:
-    """Describe a create that did not finish. ``found`` is its instance, if EC2 lists one."""
-    detail, command = "Its create did not finish.", None
-    renamed = found and found.instance.name != record.name
-    if record.profile in master.config.opts["profiles"] and not renamed:
+def unfinished(host: Host, record: Record) -> Finding:
+    """Describe a create that did not finish, whether or not EC2 lists its instance."""
+    detail, command, found = "Its create did not finish.", None, host.found
+    if record.profile in host.sources.config.opts["profiles"] and host.name == record.name:
         detail += " If it came from a map, apply the map instead."
         command = _runner("ec2xacct.apply", profile=str(record.profile), names=record.name)
     elif found:
@@ -128,19 +142,19 @@ def unfinished(master: Master, record: Record, found: Found | None) -> Finding:
     return _of_record("unfinished", record, f"{detail} EC2 lists no instance yet.", command)
 
 
-def no_key(found: Found, minion: Minion) -> Finding:
+def no_key(host: Host, found: Found) -> Finding:
     """Describe a live instance that has no accepted key."""
-    instance, alias = found.instance, found.aliases[0]
-    detail = f"No key is accepted for it as {minion.id}."
+    instance, alias, minion_id, state = host.instance, host.alias, host.key.id, host.key.shown
+    detail = f"No key is accepted for it as {minion_id}."
     command: str | None
-    if minion.key != "none":
-        detail = f"The key of {minion.id} is {minion.key}."
-    if minion.key != "rejected" and minion.id == f"{minion.profile}-{instance.id}":
-        command = _runner("ec2xacct.enroll", id=minion.id)
-    elif minion.key != "none":
+    if state != "none":
+        detail = f"The key of {minion_id} is {state}."
+    if state != "rejected" and minion_id == f"{host.profile}-{instance.id}":
+        command = _runner("ec2xacct.enroll", id=minion_id)
+    elif state != "none":
         detail += " Anyone can send a key, so compare its fingerprint with the host's first."
-        more = ["--include-rejected"] if minion.key == "rejected" else []
-        command = _salt_key("-a", minion.id, *more)
+        more = ["--include-rejected"] if state == "rejected" else []
+        command = _salt_key("-a", minion_id, *more)
     else:
         detail += " If it should be a minion, deploy Salt with its provider's settings."
         name = f"{alias}-{instance.id}" if instances.is_id(instance.name) else instance.name
@@ -148,19 +162,19 @@ def no_key(found: Found, minion: Minion) -> Finding:
     return _of_instance("no_key", found, detail, command)
 
 
-def namesakes(live: Sequence[tuple[Found, Minion]], unique_names: bool) -> Iterator[Finding]:
+def namesakes(live: Sequence[Host], unique_names: bool) -> Iterator[Finding]:
     """Describe each instance that has the name of one with a better claim to it."""
 
     def is_in_group(found: Found) -> bool:
         return any(tag in found.instance.tags for tag in _GROUP_TAGS)
 
-    def claim(pair: tuple[Found, Minion]) -> tuple[object, ...]:
-        found, minion = pair
-        doubts = (not is_in_group(found), minion.key != "accepted", minion.record is None)
-        return *doubts, found.instance.created, found.instance.id
+    def claim(host: Host) -> tuple[object, ...]:
+        in_group = host.found and is_in_group(host.found)
+        doubts = (not in_group, host.key.shown != "accepted", not host.ours)
+        return *doubts, host.instance.created, host.instance.id
 
     by_name = collections.defaultdict(list)
-    for found, _ in sorted(live, key=claim):
+    for found in filter(None, (host.found for host in sorted(live, key=claim))):
         by_name[found.instance.name, None if unique_names else found.aliases[0]].append(found)
     for first, *others in by_name.values():
         for found in others:
@@ -174,42 +188,31 @@ def namesakes(live: Sequence[tuple[Found, Minion]], unique_names: bool) -> Itera
                 yield _of_instance("namesake", found, f"{first} has the same name.", command)
 
 
-def stale_keys(
-    master: Master,
-    minions: Minions,
-    listed: Sequence[tuple[Found, Minion]],
-    gone: Collection[Record],
-) -> Iterator[Finding]:
+def stale_keys(known: Sources, gone: Sequence[Host], others: Sequence[Host]) -> Iterator[Finding]:
     """Describe the accepted keys that no record holds, and that only an ended host accounts for.
 
-    ``listed`` must be of every account, and ``gone`` has the records of hosts that have ended.
+    ``gone`` has the hosts that have ended, and ``others`` the rest, of every account.
     """
-    candidates: dict[str, tuple[str, str | None, str, str | None, str | None]] = {}
-    enabled = [provider.alias for provider in master.config.enabled]
-    for name, entry in minions.index.items():
-        if entry.get("driver") == DRIVER and (alias := entry.get("provider")) in enabled:
-            minion_id = minions.id_by_name(name, alias, minions.indexed_profile(name, [alias]))
-            candidates[minion_id] = (name, None, alias, None, None)
-    for record in gone:
-        place = (record.alias, record.account_id, record.region)
-        candidates[record.key_id or record.name] = (record.name, record.instance_id, *place)
-    for found, minion in listed:
-        instance = found.instance
-        place = (found.aliases[0], instance.account_id, instance.region)
-        candidates[minion.id] = (instance.name, instance.id, *place)
-    gone_paths = set(map(master.launches.path, gone))
-    in_use = {minion.id for found, minion in listed if found.instance.live}
-    suspects = candidates.keys() & minions.accepted - in_use
-    for record in minions.records:
-        if record.key_id in suspects and master.launches.path(record) not in gone_paths:
-            suspects.discard(record.key_id)
+    indexed = filter(None, (join.of_index(known, name) for name in known.index))
+    candidates = {host.key.id: host for host in (*indexed, *gone)}
+    suspects = candidates.keys() & set(known.keys.accepted()) - {host.key.id for host in others}
+    ended_ids = {host.record.id for host in gone if host.record}
     for minion_id in suspects:
-        if not minions.is_recorded(minion_id):
-            detail = (
-                f"No live instance goes by the accepted key {minion_id}, and no record shows whose "
-                "key it is. Check that no other machine uses it."
-            )
-            yield Finding("stale_key", *candidates[minion_id], detail, _salt_key("-d", minion_id))
+        try:
+            claims, accepted = known.records.of_minion(minion_id), known.keys.read(minion_id)
+        except Unreadable:  # The damaged record has a finding of its own.
+            continue
+        if any(r.id not in ended_ids or r.holds(minion_id, accepted) for r in claims):
+            continue
+        host = candidates[minion_id]
+        instance = host.instance if host.found else instances.BLANK
+        place = (host.alias, instance.account_id or None, instance.region or None)
+        detail = (
+            f"No live instance goes by the accepted key {minion_id}, and no record shows whose "
+            "key it is. Check that no other machine uses it."
+        )
+        command = _salt_key("-d", minion_id)
+        yield Finding("stale_key", host.name, instance.id or None, *place, detail, command)
 
 
 def leftover(account: Account, item: Leftover, host: str | None) -> Finding:

@@ -1,13 +1,15 @@
 """``ec2xacct.inventory``: lists the instances of many accounts, in slim rows."""
 
+import dataclasses
 from collections.abc import Collection
 
 from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config.cloud_files import CloudFiles
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet.survey import Found
-from saltext_ec2xacct.hosts.minions import Minion
-from saltext_ec2xacct.hosts.minions import Minions
+from saltext_ec2xacct.hosts import join
+from saltext_ec2xacct.hosts import lookup
+from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.runtime import failures
 from saltext_ec2xacct.upkeep import filters
@@ -16,16 +18,19 @@ from saltext_ec2xacct.upkeep import filters
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     """List what passes the filters."""
     sieve = filters.Sieve.of(args)
-    taken = filters.Scope.of(cloud.config, args).take(sieve.search)
-    listed, shared = sorted(taken.found, key=filters.order), filters.namesakes(taken.found)
-    warnings = []
+    survey = filters.Scope.of(cloud.config, args).take(sieve.search)
+    listed, shared = sorted(survey.found, key=filters.order), filters.namesakes(survey.found)
+    hosts: list[Host | None] = [None] * len(listed)
     try:
-        minions = Minions(Master.of(cloud.config))
-        rows = [_row(found, shared, minions.of(found)) for found in listed]
+        master = Master.of(cloud.config)
+        known = dataclasses.replace(lookup.sources(master), survey=survey)
+        hosts = [join.of_instance(known, found) for found in listed]
+        problems = [host.problem for host in hosts if host and host.status == "unknown"]
     except (Failure, OSError) as error:  # AWS's side is worth having without the master's.
-        warnings.append(f"Profiles and minion keys are not known. {failures.describe(error)}")
-        rows = [_row(found, shared, None) for found in listed]
-    failed = filters.failures(cloud, taken.misses)
+        problems = [failures.describe(error)]
+    warnings = [f"Profiles and minion keys are not known. {one}" for one in dict.fromkeys(problems)]
+    rows = [_row(found, shared, host) for found, host in zip(listed, hosts, strict=True)]
+    failed = filters.failures(cloud, survey.misses)
     return {
         "instances": rows,
         "namesakes": shared,
@@ -35,8 +40,10 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     }
 
 
-def _row(found: Found, shared_names: Collection[str], minion: Minion | None) -> dict[str, object]:
-    instance = found.instance
+def _row(found: Found, shared_names: Collection[str], host: Host | None) -> dict[str, object]:
+    instance, host = found.instance, host if host and host.status != "unknown" else None
+    # The key of an ended instance's name may well be that of its successor.
+    key = host and (host.key.shown if host.record or instance.live else "none")
     return filters.identity(found.aliases[0], instance) | {
         "size": instance.size,
         "image": instance.image,
@@ -45,7 +52,7 @@ def _row(found: Found, shared_names: Collection[str], minion: Minion | None) -> 
         "launched": instance.launched,
         "namesake": instance.live and instance.name in shared_names,
         "tags": instance.tags,
-        "profile": minion.profile if minion else None,
-        "key": minion.key if minion else None,
-        "minion_id": minion.id if minion and minion.key != "none" else None,
+        "profile": host and host.profile,
+        "key": key,
+        "minion_id": host.key.id if host and key != "none" else None,
     }

@@ -1,52 +1,79 @@
 """Finishes the destroy of recorded hosts that have ended."""
 
+import contextlib
+import time
 from collections.abc import Sequence
 
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.lifecycle import destroy
-from saltext_ec2xacct.master.launches import Record
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.master.store import Conflict
+from saltext_ec2xacct.master.store import Snapshot
 from saltext_ec2xacct.upkeep import filters
 from saltext_ec2xacct.upkeep import spread
+from saltext_ec2xacct.upkeep.findings import Finding
+
+#: How long a destroyed host's keys stay on record, for a master that is down to catch up.
+_RETIRED_SECONDS = 90 * 86400
+_KEPT = ("released_eips", "remaining_eips", "remaining_volumes", "remaining_interfaces")
 
 
-def run(
-    master: Master, ended: Sequence[tuple[Record, Target]], test: bool
-) -> list[dict[str, object]]:
+def run(master: Master, ended: Sequence[Host], test: bool) -> list[dict[str, object]]:
     """Give a row for each host. Its destroy confirms the end again, once it holds the name."""
-    ended = sorted(ended, key=lambda pair: (pair[1].alias, pair[0].region, pair[0].name))
-    targets = [target for _, target in ended]
-    spot_requests = {target.instance: record.spot_request_id for record, target in ended}
+    ended = sorted(ended, key=lambda host: (host.alias, host.instance.region, host.name))
 
-    def finish(target: Target) -> dict[str, object]:
-        listed = target.instance.text("spotInstanceRequestId")
-        if request_id := listed or spot_requests[target.instance]:
-            _refuse_if_relaunched(master, target, request_id)
+    def finish(host: Host) -> dict[str, object]:
+        _refuse_if_relaunched(master, host)
         if test:
             return {"result": "would prune"}
-        destroyed = destroy.run(master, target, recorded_key_only=True)
+        destroyed = destroy.run(master, host, recorded_key_only=True)
         if destroyed.unfinished:
             raise Failure(destroyed.unfinished)
-        kept = ("released_eips", "remaining_eips", "remaining_volumes", "remaining_interfaces")
-        return {"result": "pruned"} | {k: v for k, v in destroyed.result.items() if k in kept}
+        return {"result": "pruned"} | {k: v for k, v in destroyed.result.items() if k in _KEPT}
 
     rows = []
-    outcomes = spread.run(finish, targets, master.config.concurrency)
-    for target, outcome in zip(targets, outcomes, strict=True):
-        row = filters.identity(target.alias, target.instance) | {"name": target.key, "reason": None}
+    outcomes = spread.run(finish, ended, master.config.concurrency)
+    for host, outcome in zip(ended, outcomes, strict=True):
+        row = filters.identity(host.alias, host.instance) | {"name": host.name, "reason": None}
         failed = {"result": "failed", "reason": str(outcome)}
         rows.append(row | (failed if isinstance(outcome, Failure) else outcome))
     return rows
 
 
-def _refuse_if_relaunched(master: Master, target: Target, request_id: str) -> None:
+def knock(master: Master, finding: Finding, test: bool) -> dict[str, object]:
+    """Remove the pending key of a group's member that ended before it was enrolled."""
+    if not test:
+        master.keys.remove_pending(str(finding.name))
+    row = {key: getattr(finding, key) for key in ("name", "id", "provider", "account_id", "region")}
+    return row | {
+        "state": "terminated",
+        "result": "would prune" if test else "pruned",
+        "reason": None,
+    }
+
+
+def expire(master: Master, snapshot: Snapshot) -> None:
+    """Delete the records of destroyed hosts whose keys every master has had time to remove."""
+    for record in snapshot.stored:
+        retired = max((key.retired_at for key in record.retired_keys), default=0)
+        if record.phase == "destroyed" and time.time() - retired > _RETIRED_SECONDS:
+            with contextlib.suppress(Conflict):  # Another prune has just deleted it.
+                master.records.delete(record)
+
+
+def _refuse_if_relaunched(master: Master, host: Host) -> None:
     """Spare a spot request's new instance: if it is stopped, to cancel the request ends it."""
-    account = master.config.providers[target.alias].account(target.instance.region)
-    for instance in instances.search(
-        account, query.exactly("spot-instance-request-id", request_id)
-    ):
+    ended, account = (
+        host.instance,
+        master.config.providers[host.alias].account(host.instance.region),
+    )
+    request_id = (host.record and host.record.spot_request_id) or ended.text(
+        "spotInstanceRequestId"
+    )
+    wanted = query.exactly("spot-instance-request-id", request_id)
+    for instance in instances.search(account, wanted) if request_id else ():
         if instance.live and instance.text("spotInstanceRequestId") == request_id:
             raise Failure(f"Its spot request {request_id} has launched {instance}, so it is left.")

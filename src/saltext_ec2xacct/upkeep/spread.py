@@ -13,16 +13,14 @@ from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.errors import IdentityError
 from saltext_ec2xacct.errors import code_of
 from saltext_ec2xacct.fleet import fanout
-from saltext_ec2xacct.hosts.requests import Target
+from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.runtime import failures
 from saltext_ec2xacct.runtime import interrupts
 
 T = TypeVar("T")
 
 
-def run(
-    work: Callable[[Target], T], targets: Sequence[Target], concurrency: int
-) -> list[T | Failure]:
+def run(work: Callable[[Host], T], targets: Sequence[Host], concurrency: int) -> list[T | Failure]:
     """Give each target's result or failure, in order. A place that falls silent is given up.
 
     After a signal nothing more is started, and the runner's door fails the command.

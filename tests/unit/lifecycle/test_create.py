@@ -54,10 +54,10 @@ def test_a_token_that_other_settings_have_bound_is_replaced_after_the_lag(fleet,
 
     with pytest.raises(SaltCloudSystemExit, match="Try again within"):
         create(fleet)
-    assert [record["started"] for record in records(fleet).values()] == [before["started"]]
-    rewrite_record(fleet, "web1", started=before["started"] - 400)
+    assert [record.launched_at for record in records(fleet).values()] == [before.launched_at]
+    rewrite_record(fleet, "web1", launched_at=before.launched_at - 400)
 
-    assert create(fleet)["clientToken"] != before["token"]
+    assert create(fleet)["clientToken"] != before.token
     fleet.client().destroy(["web1"])
     assert resources(fleet.aws, PROD) == set()
 

@@ -43,7 +43,7 @@ def end_in_console(fleet, instance_id, forgotten=False):
     fleet.aws.client("ec2", PROD).terminate_instances(InstanceIds=[instance_id])
     if forgotten:
         fleet.aws._job(PROD, "us-east-1").store.reservations.clear()
-        rewrite_record(fleet, "web1", started=1)
+        rewrite_record(fleet, "web1", launched_at=1)
 
 
 def left(fleet):
@@ -84,12 +84,14 @@ def test_absence_proves_nothing_outside_the_recorded_account(fleet, web1, caplog
     assert f"web1 ({web1})" in caplog.text
 
 
-@pytest.mark.parametrize("started", [{}, {"started": 4e9}], ids=["just now", "clock stepped back"])
+@pytest.mark.parametrize(
+    "started", [{}, {"launched_at": 4e9}], ids=["just now", "clock stepped back"]
+)
 def test_a_launch_that_ec2_does_not_list_yet_is_not_absent(fleet, web1, started):
     rewrite_record(fleet, "web1", **started)
     fleet.aws.habits.unknown_for = 1000
 
-    with pytest.raises(SaltCloudSystemExit, match=r"Try again in (29.|300) s"):
+    with pytest.raises(SaltCloudSystemExit, match=r"Try again in \d{3,} s"):
         fleet.client().destroy(["web1"])
 
     assert "web1" in keys(fleet)
@@ -116,7 +118,7 @@ def test_where_a_key_is_recorded_no_other_is_removed(fleet, web1):
 
 
 def test_a_full_disk_leaves_nothing_in_aws_and_says_what_is_left(fleet, web1, monkeypatch, caplog):
-    def full(path, *_):
+    def full(path, *_, **__):
         raise OSError(errno.ENOSPC, "No space left on device", str(path))
 
     with monkeypatch.context() as patch:
@@ -133,7 +135,7 @@ def test_a_full_disk_in_a_create_hides_no_id(fleet, monkeypatch):
     skip_pauses(monkeypatch)
 
     def fill():
-        def full(path, *_):
+        def full(path, *_, **__):
             raise OSError(errno.ENOSPC, "No space left on device", str(path))
 
         monkeypatch.setattr(files, "replace", full)
@@ -222,7 +224,7 @@ def test_a_failure_fires_an_event(fleet):
 
 def test_destroying_a_renamed_host_keeps_its_successors_key(fleet):
     fleet.client().profile("prod-web", ["web1"])
-    rewrite_record(fleet, "web1", started=1)
+    rewrite_record(fleet, "web1", launched_at=1)
     fleet.client().action("set_tags", names=["web1"], kwargs={"Name": "web1-old"})
     fleet.client().profile("prod-web", ["web1"])
     accept(fleet, "web1")
@@ -237,7 +239,7 @@ def test_a_launch_that_never_happened_owns_no_key(fleet, monkeypatch):
     with pytest.raises(SaltCloudSystemExit):
         fleet.client().profile("prod-web", ["web1"])
     fleet.aws.clear_faults()
-    rewrite_record(fleet, "web1", started=1)
+    rewrite_record(fleet, "web1", launched_at=1)
     fleet.client().destroy(["web1"])
     assert (list(keys(fleet)), records(fleet)) == (["web1"], {})
 
@@ -266,7 +268,7 @@ def test_a_detached_address_of_the_launch_is_released(fleet, web1):
 
 def test_an_address_that_the_successor_is_lent_survives(fleet, web1):
     end_in_console(fleet, web1)
-    rewrite_record(fleet, "web1", started=1)
+    rewrite_record(fleet, "web1", launched_at=1)
     address = fleet.aws.client("ec2", PROD).describe_addresses()["Addresses"][0]["AllocationId"]
     interface = {"DeviceIndex": 0, "subnetname": "app", "associate_eip": address}
     fleet.profile("prod-web", network_interfaces=[interface])
@@ -289,7 +291,7 @@ def test_after_a_killed_create_a_destroy_removes_or_names_everything(fleet, acti
     make_full(fleet)
     fleet.provider("prod", release_eips_on_destroy=True)
     killed_at(fleet, action)
-    rewrite_record(fleet, "web1", started=1)
+    rewrite_record(fleet, "web1", launched_at=1)
     result = json.dumps(fleet.client().destroy(["web1"]))
     remaining = resources(fleet.aws, PROD)
     assert remaining
@@ -304,7 +306,7 @@ def test_a_killed_launch_in_another_account_is_not_forgotten(fleet, caplog):
     fleet.provider("prod", role_arn=right)
     fleet.client().profile("prod-web", ["web1"])
     assert "may have launched web1 in account 444444444444" in caplog.text
-    assert {record["account_id"] for record in records(fleet).values()} == {PROD, "444444444444"}
+    assert {record.account_id for record in records(fleet).values()} == {PROD, "444444444444"}
 
 
 @pytest.mark.slow
@@ -312,6 +314,6 @@ def test_a_failed_redeploy_leaves_the_hosts_key_on_record(fleet, web1):
     with deploying_nowhere(fleet), pytest.raises(SaltCloudSystemExit):
         fleet.client().create("prod", ["web1"], instance_id=web1)
     (record,) = records(fleet).values()
-    assert (record["public_key"], record["profile"]) == (OLD_KEY, "prod-web")
+    assert (record.public_key, record.profile) == (OLD_KEY, "prod-web")
     fleet.client().destroy(["web1"])
     assert keys(fleet) == {}

@@ -72,11 +72,11 @@ def test_each_call_of_a_destroy_fails_in_turn(sweep, how):
 
 def finish(sweep, name):
     """Destroys again, unless nothing was left to do, and finds nothing left."""
-    if any(record["name"] == name for record in records(sweep.fleet).values()):
+    if any(record.name == name for record in records(sweep.fleet).values()):
         sweep.destroy(name)
     assert sweep.left(name) == set()
     assert name not in sweep.fleet.salt.accepted_keys()
-    assert not any(record["name"] == name for record in records(sweep.fleet).values())
+    assert not any(record.name == name for record in records(sweep.fleet).values())
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

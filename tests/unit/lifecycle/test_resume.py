@@ -125,7 +125,7 @@ def test_a_launch_that_is_sent_again_has_the_same_user_data(prod):
 def test_a_launch_whose_token_is_replaced_is_still_heard(prod):
     interrupt(prod, "RunInstances")
     first = sent(prod)
-    rewrite_record(prod, "web1", started=time.time() - 400)
+    rewrite_record(prod, "web1", launched_at=time.time() - 400)
     prod.aws.fail("RunInstances", code="IdempotentParameterMismatch", times=1)
 
     assert prod.client().profile("prod-web", ["web1"])["web1"]["deployed"]

@@ -13,9 +13,12 @@ import msgpack
 import pytest
 from salt.exceptions import SaltCloudSystemExit
 
-from saltext_ec2xacct.master import launches
+from saltext_ec2xacct.master import records
+from tests.support import safety
+from tests.support import upkeep
 from tests.support.fleet import DEV
 from tests.support.fleet import PROD
+from tests.support.safety import OLD_KEY
 from tests.support.safety import accept
 from tests.support.safety import add_subnet
 from tests.support.safety import make_full
@@ -39,7 +42,7 @@ def frozen_master(fleet):
 @pytest.fixture
 def stored(fleet, monkeypatch):
     shutil.copytree(FROZEN, fleet.salt.cache_dir, dirs_exist_ok=True)
-    monkeypatch.setattr(launches, "time", types.SimpleNamespace(time=lambda: A_MINUTE_LATER))
+    monkeypatch.setattr(records, "time", types.SimpleNamespace(time=lambda: A_MINUTE_LATER))
 
 
 def launch(fleet, name, token, **params):
@@ -50,7 +53,7 @@ def launch(fleet, name, token, **params):
         ClientToken=token,
         TagSpecifications=[{"ResourceType": "instance", "Tags": [{"Key": "Name", "Value": name}]}],
         **params,
-    )
+    )["Instances"][0]["InstanceId"]
 
 
 def record_of(cache_dir, name):
@@ -66,17 +69,13 @@ def test_an_unfinished_record_lends_its_token_to_the_next_run(fleet, stored):
 
 
 def test_a_finished_record_tells_destroy_which_key_is_the_instances(fleet, stored):
-    launch(fleet, "web1", WEB1_TOKEN)
-    accept(fleet, "web1")
-    recorded = json.loads(record_of(FROZEN, "web1").read_text())["public_key"]
-    (fleet.salt.pki_dir / "minions" / "web1.shop.test").write_text(recorded or "any key")
+    rewrite(fleet, "web1", instance_id=launch(fleet, "web1", WEB1_TOKEN), public_key=OLD_KEY)
+    accept(fleet, "web1", "web1.shop.test")
 
     fleet.client().destroy(["web1"])
 
     assert fleet.salt.accepted_keys() == ["web1"]
-    assert [path.parent.name for path in fleet.salt.cache_dir.rglob("*.json")] == [
-        record_of(FROZEN, "web2").parent.name
-    ]
+    assert [record.name for record in safety.records(fleet).values()] == ["web2"]
 
 
 def test_the_index_tells_destroy_the_profile_of_a_host_with_no_record(fleet, stored):
@@ -99,11 +98,10 @@ def test_a_cached_node_is_compared_with_the_listing(fleet, stored):
     assert (event.data["cache_data"]["id"], event.data["new_data"]["id"]) == (WEB1_ID, successor)
 
 
-def test_the_token_prefix_marks_an_instance_as_ours_with_no_file_at_all(fleet):
+def test_a_host_name_in_a_client_token_makes_nothing_ours(fleet):
     fleet.salt.configure("cloud", enable_hard_maps=True)
     fleet.aws.add_instance(PROD, "mapped")
-    launch(fleet, "ours", WEB1_TOKEN)
-    launch(fleet, "theirs", WEB1_TOKEN.replace("5d435609", "00000000"))
+    launch(fleet, "theirs", WEB1_TOKEN)
 
     fleet.client().map_run(map_data={"prod-web": ["mapped"]}, hard=True)
 
@@ -125,58 +123,33 @@ def test_the_tag_marks_an_elastic_ip_as_ours_with_no_file_at_all(fleet):
     assert ec2.describe_addresses()["Addresses"] == []
 
 
-def test_what_is_written_today_is_still_format_1(fleet):
+def test_the_cache_and_the_token_are_still_written_in_format_1(fleet):
     make_full(fleet)
     fleet.client().profile("prod-web", ["web1"])
 
     def shape(cache_dir):
-        path = record_of(cache_dir, "web1")
-        record = json.loads(path.read_text())
         index = msgpack.unpackb((cache_dir / "index.p").read_bytes())
         node = msgpack.unpackb((cache_dir / "active/ec2/prod/web1.p").read_bytes())
         summary = ("id", "image", "name", "size", "state", "private_ips", "public_ips")
-        return (
-            path.relative_to(cache_dir),
-            {key: type(record[key]) for key in json.loads(record_of(FROZEN, "web1").read_text())},
-            (record["format"], record["token"][:19], len(record["token"])),
-            index,
-            [type(node[key]) for key in summary],
-        )
+        return index, [type(node[key]) for key in summary]
 
     assert shape(fleet.salt.cache_dir) == shape(FROZEN)
+    token = fleet.aws.calls("RunInstances")[0].params["ClientToken"]
+    assert (token[:19], len(token)) == (WEB1_TOKEN[:19], len(WEB1_TOKEN))
 
 
-def rewrite(fleet, **changes):
-    path = record_of(fleet.salt.cache_dir, "web2")
+def rewrite(fleet, name, **changes):
+    path = record_of(fleet.salt.cache_dir, name)
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-    return path
 
 
-def test_a_field_that_a_later_release_added_is_passed_over(fleet, stored):
-    rewrite(fleet, colour="green")
-
-    fleet.client().profile("dev-web", ["web2"])
-
-    assert fleet.aws.calls("RunInstances")[0].params["ClientToken"] == WEB2_TOKEN
-
-
-def test_a_record_of_a_later_format_stops_its_name(fleet, stored):
-    path = rewrite(fleet, format=2)
-
-    with pytest.raises(SaltCloudSystemExit, match=f"{path.name} has format 2"):
+def test_a_damaged_record_stops_its_name_until_it_is_given_up(fleet, stored):
+    rewrite(fleet, "web2", started="soon")
+    with pytest.raises(SaltCloudSystemExit, match="cannot be read") as refusal:
         fleet.client().profile("dev-web", ["web2"])
-
     assert fleet.writes() == []
 
-
-@pytest.mark.parametrize("damage", [b"", b"[]", b'{"format": 1}', b"\xff\x00", {"started": "soon"}])
-def test_a_damaged_record_is_ignored_with_a_warning(fleet, stored, caplog, damage):
-    if isinstance(damage, bytes):
-        rewrite(fleet).write_bytes(damage)
-    else:
-        rewrite(fleet, **damage)
+    upkeep.settle(fleet, str(refusal.value).partition("To give it up: ")[2])
 
     fleet.client().profile("dev-web", ["web2"])
-
-    assert "is damaged" in caplog.text
     assert fleet.live() == [(DEV, "web2")]

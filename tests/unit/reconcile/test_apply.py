@@ -32,10 +32,10 @@ from tests.support.launching import disks_of
 from tests.support.launching import launch
 from tests.support.launching import tags_of
 from tests.support.safety import keys
+from tests.support.safety import master_of
 from tests.support.safety import records
 from tests.support.safety import rewrite_record
 from tests.support.targeting import compile_pillar
-from tests.support.targeting import master_of
 
 
 def writes(fleet):
@@ -197,9 +197,9 @@ def test_a_stranger_is_changed_only_with_adopt_and_is_ours_from_then_on(fleet, e
     fleet.aws.add_instance(PROD, "web1")
     fleet.profile("prod-web", tag={"team": "shop"}, size="t3.large")
 
-    report = apply(fleet, allow_stop=True)
+    report = apply(fleet, 1, allow_stop=True)
     assert (only(report)["ours"], report["changes"], fleet.writes()) == (False, False, [])
-    assert "changed only with adopt=True" in shown(report)
+    assert "To take it over, apply with adopt=True" in shown(report)
     apply(fleet, adopt=True, test=True)
     assert only(plan(fleet))["ours"] is False
 
@@ -217,7 +217,7 @@ def test_a_destroy_that_failed_does_not_make_a_stranger_ours(fleet, ec2):
         fleet.client().destroy(["web1"])
     assert len(records(fleet)) == 1
 
-    assert (only(apply(fleet))["ours"], fleet.writes()) == (False, [])
+    assert (only(apply(fleet, 1))["ours"], fleet.writes()) == (False, [])
     assert compile_pillar(fleet, "web1") == {}
     assert statuses(apply(fleet, adopt=True)) == {"web1": "adopted"}
     assert (only(plan(fleet))["ours"], len(records(fleet))) == (True, 1)
@@ -229,7 +229,7 @@ def test_an_adopted_host_that_is_then_created_by_its_id_has_one_record(fleet, ec
 
     fleet.client().create("prod", ["web1"], instance_id=instance_id, deploy=False)
 
-    assert [record["profile"] for record in records(fleet).values()] == ["prod-web"]
+    assert [record.profile for record in records(fleet).values()] == ["prod-web"]
 
 
 @pytest.mark.parametrize("answers", [False, True])
@@ -237,7 +237,7 @@ def test_it_finishes_a_create_and_deploys_only_a_minion_that_is_silent(
     fleet, ec2, monkeypatch, answers
 ):
     launch(fleet)
-    rewrite_record(fleet, "web1", finished=False)
+    rewrite_record(fleet, "web1", phase="creating")
     add_instance_profiles(fleet.aws, PROD, "agent")
     fleet.aws.client("ec2", PROD).associate_iam_instance_profile(
         InstanceId=described(ec2)["InstanceId"], IamInstanceProfile={"Name": "agent"}
@@ -310,10 +310,10 @@ def test_of_a_launch_that_marked_nothing_only_the_mapped_volumes_grow(fleet, ec2
 def test_it_waits_for_the_name_and_acts_on_what_it_then_finds(fleet, ec2):
     instance_id = launch(fleet)["InstanceId"]
     fleet.profile("prod-web", termination_protection=True)
-    locks, holding = Master.of(CloudConfig(fleet.client().opts)).locks, threading.Event()
+    store, holding = Master.of(CloudConfig(fleet.client().opts)).records, threading.Event()
 
     def rename():
-        with locks.names(["web1"]):
+        with store.hold(["web1"]):
             holding.set()
             ec2.create_tags(Resources=[instance_id], Tags=[{"Key": "Name", "Value": "other"}])
 

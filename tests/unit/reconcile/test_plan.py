@@ -126,7 +126,7 @@ def test_a_type_of_another_architecture_needs_a_new_instance(fleet, ec2):
 
 def test_an_interrupted_create_is_unfinished(fleet, ec2):
     launch(fleet)
-    rewrite_record(fleet, "web1", finished=False)
+    rewrite_record(fleet, "web1", phase="creating")
 
     report = plan(fleet)
 

@@ -123,12 +123,12 @@ def test_a_signal_at_a_later_call_lets_no_waiting_host_start(fleet, command, num
         change = "RunInstances" if command is create else "TerminateInstances"
         assert len(fleet.aws.calls(change)) < len(NAMES)
         if command is create:  # Each host is whole, or undone.
-            assert sorted(r["name"] for r in records(fleet).values() if r["finished"]) == [
+            assert sorted(r.name for r in records(fleet).values() if r.finished) == [
                 name for _, name in fleet.live()
             ]
         fleet.aws.clear_faults()
         for record in records(fleet).values():  # A launch left in doubt is waited for.
-            rewrite_record(fleet, record["name"], started=1)
+            rewrite_record(fleet, record.name, launched_at=1)
         if records(fleet) or fleet.live():
             fleet.client().destroy(NAMES)
         assert (fleet.live(), keys(fleet), records(fleet)) == ([], {}, {})
@@ -161,7 +161,7 @@ def test_a_signal_at_an_event_leaves_the_host_whole_or_undone(fleet, monkeypatch
     whole = ["web1"] if last == "created" else []
     assert status == 1
     assert [name for _, name in fleet.live()] == whole
-    assert [r["name"] for r in records(fleet).values() if r["finished"]] == whole
+    assert [r.name for r in records(fleet).values() if r.finished] == whole
     assert last_event(fleet, "web1") == last
 
 

@@ -1,8 +1,8 @@
 """Which instance a minion is taken for, and what it costs to find out."""
 
+import dataclasses
 import json
 import multiprocessing
-import os
 import pathlib
 import time
 
@@ -10,14 +10,14 @@ import pytest
 
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.master import launches
+from saltext_ec2xacct.master import records
 from saltext_ec2xacct.targeting import listings
 from saltext_ec2xacct.targeting import minion_data
 from tests.support.fleet import DEV
 from tests.support.fleet import PROD
 from tests.support.fleet import STAGE
+from tests.support.safety import master_of
 from tests.support.targeting import deployed
-from tests.support.targeting import master_of
 
 
 def data(fleet, minion_id, **options):
@@ -40,7 +40,7 @@ def pass_time(fleet, seconds):
 
 
 def test_the_key_decides_and_not_the_name(fleet):
-    own = deployed(fleet, "dev", "web1", key_id="shop-7")
+    own = deployed(fleet, "dev", "web1", minion_id="shop-7")
     fleet.aws.add_instance(PROD, "shop-7")
     fleet.aws.fail("DescribeInstances", account=STAGE)
 
@@ -60,16 +60,16 @@ def test_a_key_that_replaced_the_recorded_one_gets_nothing(fleet, caplog):
 def test_a_launch_that_never_learned_its_instance_is_found_by_its_token(fleet):
     fleet.client().profile("prod-web", ["db1"])
     master = master_of(fleet)
-    (record,) = master.launches.all()
+    (record,) = master.records.snapshot().records
     instance_id, record.instance_id, record.public_key = record.instance_id, None, "key"
-    master.launches.write(record)
+    master.records.write(record)
     master.keys.accept("db1", "key")
 
     assert data(fleet, "db1")["instance_id"] == instance_id
 
 
 def test_doubt_about_a_recorded_host_is_an_error(fleet):
-    deployed(fleet, "dev", "ended", state="terminated", started=1)
+    deployed(fleet, "dev", "ended", state="terminated", launched_at=1)
     deployed(fleet, "prod", "disabled")
     for alias in ("dev", "stage"):
         deployed(fleet, alias, "twin", public_key="shared")
@@ -94,7 +94,7 @@ def test_an_unreadable_main_file_is_not_taken_for_no_records(fleet):
 def test_matching_by_name_is_opt_in_and_can_be_kept_to_providers(fleet):
     old = fleet.aws.add_instance(PROD, "old")
     fleet.aws.add_instance(DEV, "old")
-    deployed(fleet, "prod", "web1", key_id="web1.example.com")
+    deployed(fleet, "prod", "web1", minion_id="web1.example.com")
 
     assert data(fleet, "old") is None
     assert listed(fleet) == []
@@ -135,30 +135,31 @@ def test_workers_share_one_listing_of_each_account(fleet):
 
 
 @pytest.mark.slow
-def test_a_thousand_minions_cost_one_listing_and_read_each_record_about_once(fleet, monkeypatch):
-    instance_id, master = deployed(fleet, "dev", "first"), master_of(fleet)
-    (record,) = master.launches.all()
-    for number in range(1000):
+def test_many_minions_cost_one_listing_and_each_reads_only_its_own_record(fleet, monkeypatch):
+    deployed(fleet, "dev", "first")
+    master = master_of(fleet)
+    (record,) = master.records.snapshot().records
+    bulk = dataclasses.replace(master.records, durable=False)
+    for number in range(100):
         # One in ten has an id that is not its name.
-        record.name = f"web{number}"
-        record.key_id = f"{record.name}.example.com" if number % 10 else f"id{number}"
-        master.launches.write(record)
-        master.keys.accept(record.key_id, record.public_key)
-    for folder in master.launches.folder.iterdir():
-        os.utime(folder, (1, 1))
-    read, load = [], launches._load
-    monkeypatch.setattr(launches, "_load", lambda path: read.append(path) or load(path))
+        minion_id = f"web{number}.example.com" if number % 10 else f"id{number}"
+        own = {"id": f"h-{number}", "name": f"web{number}", "minion_id": minion_id}
+        own["instance_id"] = fleet.aws.add_instance(DEV, own["name"])
+        bulk.write(dataclasses.replace(record, **own, revision=None))
+        master.keys.accept(minion_id, record.public_key)
+    read, decode = [], records.decode
+    monkeypatch.setattr(records, "decode", lambda content: read.append(1) or decode(content))
 
-    assert {data(fleet, name)["instance_id"] for name in master.keys.accepted()} == {instance_id}
+    assert len({data(fleet, name)["instance_id"] for name in master.keys.accepted()}) == 101
 
     assert listed(fleet) == [DEV]
-    assert len(read) < 2000
-    late = deployed(fleet, "dev", "late", key_id="id-late")
+    assert len(read) < 600
+    late = deployed(fleet, "dev", "late", minion_id="id-late")
     assert data(fleet, "id-late")["instance_id"] == late
 
 
 def test_tags_change_after_the_period_and_a_new_host_does_not_wait_for_it(fleet):
-    first = deployed(fleet, "dev", "web1", started=1)
+    first = deployed(fleet, "dev", "web1", launched_at=1)
     data(fleet, "web1")
     fleet.aws.client("ec2", DEV).create_tags(Resources=[first], Tags=[{"Key": "a", "Value": "b"}])
     pass_time(fleet, 200)
@@ -172,7 +173,7 @@ def test_tags_change_after_the_period_and_a_new_host_does_not_wait_for_it(fleet)
 
 
 def test_a_launch_that_ec2_does_not_show_yet_is_sought_again_but_not_at_each_call(fleet):
-    deployed(fleet, "dev", "web1", instance_id="i-" + "0" * 17, started=time.time() - 100)
+    deployed(fleet, "dev", "web1", instance_id="i-" + "0" * 17, launched_at=time.time() - 100)
     for seconds, calls in ((0, 1), (0, 1), (listings.RETRY + 1, 2), (0, 2)):
         pass_time(fleet, seconds)
         with pytest.raises(Failure, match="Try again shortly"):

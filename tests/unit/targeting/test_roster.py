@@ -35,7 +35,7 @@ def test_no_match_stops_salt_ssh_unless_another_roster_may_have_one(fleet):
 
 
 def test_a_tag_is_never_an_option_a_path_or_another_hosts_id(fleet, caplog):
-    deployed(fleet, "prod", "db1", key_id="db1.example.com")
+    deployed(fleet, "prod", "db1", minion_id="db1.example.com")
     names = ["-oProxyCommand=x", "../x", "$(x)", "a\nb", "db1", "db1.example.com", "twin", "twin"]
     tags = {"ssh_username": "x", "ssh_options": "x", "saltext-ec2xacct:profile": "prod-web"}
     others = [fleet.aws.add_instance(DEV, name, tags=tags) for name in names]

@@ -72,7 +72,7 @@ def test_hosts_without_keys_are_settled(fleet):
 def test_what_ended_hosts_leave_is_settled(fleet):
     upkeep.end(fleet, upkeep.create(fleet, "web1"))
     upkeep.forget(fleet, upkeep.create(fleet, "unsent"))
-    safety.rewrite_record(fleet, "unsent", instance_id=None, finished=False)
+    safety.rewrite_record(fleet, "unsent", instance_id=None, phase="creating")
     upkeep.forget(fleet, upkeep.create(fleet, "early"))
     safety.rewrite_record(fleet, "early", account_id=None)
     fleet.aws.add_instance(DEV, "old", state="terminated")
@@ -120,7 +120,7 @@ def test_names_that_are_meant_to_be_shared_are_no_finding(fleet):
 def test_an_unfinished_create_is_settled(fleet, profile):
     upkeep.deploy_by_ssm(fleet)
     fleet.client().profile("prod-web", ["web1"])
-    safety.rewrite_record(fleet, "web1", finished=False, profile=profile)
+    safety.rewrite_record(fleet, "web1", phase="creating", profile=profile)
 
     assert found(fleet) == [("unfinished", "web1")]
     settle_all(fleet)

@@ -49,7 +49,7 @@ def test_finishes_the_destroy_and_keeps_every_volume(fleet):
     assert (results(report), report["retcode"]) == ({"web1": "pruned"}, 0)
     assert [(call.action, call.account) for call in fleet.writes()] == [("ReleaseAddress", PROD)]
     assert fleet.salt.accepted_keys() == ["web2"]
-    assert [record["name"] for record in safety.records(fleet).values()] == ["web2"]
+    assert [record.name for record in safety.records(fleet).values()] == ["web2"]
     assert volumes and {finding["id"] for finding in report["findings"]} == volumes
     wait_until(lambda: fleet.salt.events("salt/cloud/web1/destroyed"), "the event")
     assert audit(fleet, prune=True)["pruned"] == []
@@ -85,7 +85,7 @@ def test_prunes_an_enrolled_host(fleet):
 
 @pytest.mark.parametrize("recorded", [None, "an earlier key"])
 def test_a_key_that_is_not_on_record_is_only_reported(fleet, ended, recorded):
-    upkeep.rewrite(fleet, ended, public_key=recorded)
+    safety.rewrite_record(fleet, ended, public_key=recorded)
 
     report = audit(fleet, prune=True)
 
@@ -97,7 +97,7 @@ def test_a_key_that_is_not_on_record_is_only_reported(fleet, ended, recorded):
 def test_the_successor_of_an_ended_host_keeps_its_key(fleet, ended, same_key):
     successor = upkeep.create(fleet, "web1")
     if same_key:
-        upkeep.rewrite(fleet, ended, public_key=f"key-of-{successor}")
+        safety.rewrite_record(fleet, ended, public_key=f"key-of-{successor}")
 
     report = audit(fleet, prune=True)
 
@@ -128,7 +128,7 @@ def test_only_what_the_filters_select_is_pruned(fleet, ended, narrowed):
 
 
 def test_absence_from_another_account_proves_nothing(fleet):
-    upkeep.rewrite(fleet, upkeep.create(fleet, "web1"), started=0)
+    safety.rewrite_record(fleet, upkeep.create(fleet, "web1"), launched_at=0)
     fleet.provider("prod", role_arn=fleet.providers["dev"]["role_arn"])
 
     report = audit(fleet, prune=True)
@@ -140,7 +140,7 @@ def test_absence_from_another_account_proves_nothing(fleet):
 def test_a_launch_that_ec2_may_be_slow_to_list_is_left(fleet):
     instance_id = upkeep.create(fleet, "web1")
     upkeep.forget(fleet, instance_id)
-    upkeep.rewrite(fleet, instance_id, started=time.time())
+    safety.rewrite_record(fleet, instance_id, launched_at=time.time())
 
     report = audit(fleet, prune=True)
 
@@ -170,7 +170,7 @@ def test_a_host_that_comes_back_before_the_prune_is_left_whole(fleet, monkeypatc
     else:
         come_back = upkeep.forget(fleet, instance_id)
     if seemed == "never launched":
-        upkeep.rewrite(fleet, instance_id, instance_id=None, finished=False)
+        safety.rewrite_record(fleet, instance_id, instance_id=None, phase="creating")
     monkeypatch.setattr(prune, "run", lambda *args: (come_back(), run(*args))[1])
     before = safety.keys(fleet), safety.records(fleet)
     fleet.aws.clear_trail()

@@ -1,6 +1,7 @@
 """Fails each AWS call of a prune in turn, and kills it at each, with a live host beside it."""
 
 import logging
+import pathlib
 import signal
 
 import pytest
@@ -30,8 +31,8 @@ class PruneSweep(Sweep):
         self.bystanders |= {key for key in resources if not key.startswith("eipalloc")}
         (address,) = self.ec2.describe_addresses(AllocationIds=[*self.left(self.name)])["Addresses"]
         self.marking = [{"ResourceType": "elastic-ip", "Tags": address["Tags"]}]
-        paths = (*safety.records(fleet), fleet.salt.pki_dir / "minions" / self.name)
-        self.files = {path: path.read_bytes() for path in paths}
+        paths = filter(pathlib.Path.is_file, fleet.salt.pki_dir.rglob("*"))
+        self.files = {path: path.read_bytes() for path in paths if path.name != "locks"}
 
     def unpruned(self):
         """Put back what a prune has removed, which is far quicker than another create."""

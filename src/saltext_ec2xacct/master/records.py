@@ -1,0 +1,165 @@
+"""The record of a host: what the master must not forget about it.
+
+A record is written before the launch is sent, because EC2 may not list a new instance for a while,
+and forgets an ended one. The record also decides which hosts are ours and who gets their pillar.
+"""
+
+import dataclasses
+import json
+import time
+import typing
+import uuid
+from dataclasses import dataclass
+from dataclasses import field
+from typing import Any
+from typing import Literal
+
+from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.master import minion_keys
+
+FORMAT = 2
+#: For this many seconds after a launch, EC2's listings are not trusted to show the instance.
+LAG = 300
+
+#: How a host came to be on record. Only a destroy records a ``stranger``, so that it can finish.
+Origin = Literal["launched", "adopted", "enrolled", "stranger"]
+#: A ``destroyed`` record is kept only so that other masters learn which keys it retired.
+Phase = Literal["creating", "ready", "destroyed"]
+
+
+@dataclass(frozen=True)
+class RetiredKey:
+    """A minion key that was once the host's, and that no master should go on accepting."""
+
+    minion_id: str
+    public_key: str
+    retired_at: float
+
+
+@dataclass
+class Record:
+    name: str
+    alias: str
+    region: str
+    origin: Origin
+    phase: Phase
+    #: The host's own id, which outlasts a rename and any one instance.
+    id: str = field(default_factory=lambda: f"h-{uuid.uuid4().hex}")
+    account_id: str | None = None
+    profile: str | None = None
+    stack: str | None = None
+    #: None until EC2 has answered the launch.
+    instance_id: str | None = None
+    spot_request_id: str | None = None
+    #: The client token of the instance's launch.
+    token: str = ""
+    #: Shared by the runs that resume one create, so that they make its interfaces and deploy once.
+    attempt_token: str = ""
+    launched_at: float = field(default_factory=time.time)
+    minion_id: str | None = None
+    public_key: str | None = None
+    retired_keys: list[RetiredKey] = field(default_factory=list)
+    #: The ids of the volumes, interfaces and addresses that are the host's without its token's tag.
+    parts: list[str] = field(default_factory=list)
+    #: Whether a later host was lent an elastic IP, which this host's destroy must not release.
+    addresses_lent: bool = False
+    #: While a resize has the instance stopped: its ``launchTime``, which any start changes.
+    stopped_for_resize: str | None = None
+    #: The stored version that this one was read as, or None for a record that is not stored yet.
+    revision: str | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, instance: Instance, alias: str, origin: Origin) -> "Record":
+        """Make a record for an instance that exists already."""
+        record = cls(instance.name, alias, instance.region, origin, "ready")
+        record.bind_instance(instance)
+        return record
+
+    @property
+    def ours(self) -> bool:
+        return self.origin != "stranger"
+
+    @property
+    def finished(self) -> bool:
+        return self.phase != "creating"
+
+    @property
+    def age(self) -> float:
+        """The seconds since the launch. They are negative if the clock has stepped back."""
+        return time.time() - self.launched_at
+
+    @property
+    def recent(self) -> bool:
+        """Whether EC2 could still be hiding the launch."""
+        return self.age <= LAG
+
+    @property
+    def terms(self) -> set[str]:
+        """The texts by which a store finds this record."""
+        known = (self.name, self.minion_id, self.instance_id, self.token)
+        return set() if self.phase == "destroyed" else set(filter(None, known))
+
+    def describes(self, instance: Instance) -> bool:
+        """Tell whether this is the instance's record, by nothing that a tag can change."""
+        return self.instance_id == instance.id if self.instance_id else self.launched(instance)
+
+    def launched(self, instance: Instance) -> bool:
+        """Tell whether this record's launch made the instance."""
+        # Anyone can copy a client token, but EC2 launches it only once in an account and region.
+        here = self.region == instance.region and self.account_id in (None, instance.account_id)
+        return here and bool(self.token) and self.token == instance.client_token
+
+    def holds(self, minion_id: str, public_key: str | None) -> bool:
+        """Tell whether exactly this key, under this id, is the host's."""
+        return self.minion_id == minion_id and minion_keys.same(self.public_key, public_key)
+
+    def bind_instance(self, instance: Instance) -> None:
+        self.instance_id, self.token = instance.id, instance.client_token or self.token
+        self.account_id = instance.account_id or self.account_id
+        self.spot_request_id = instance.text("spotInstanceRequestId") or self.spot_request_id
+
+    def bind_key(self, minion_id: str | None, public_key: str | None) -> None:
+        """Make this the host's key, and retire the one that it had."""
+        if self.minion_id and self.public_key:
+            self.retired_keys.append(RetiredKey(self.minion_id, self.public_key, time.time()))
+        self.minion_id, self.public_key = minion_id, public_key
+        self.retired_keys = [
+            key for key in self.retired_keys if not self.holds(key.minion_id, key.public_key)
+        ]
+
+
+def encode(record: Record) -> bytes:
+    """Give a record as it is stored. Each write has a new revision, so no two are alike."""
+    content = {"format": FORMAT, **dataclasses.asdict(record), "revision": uuid.uuid4().hex}
+    return json.dumps(content, indent=1).encode()
+
+
+def decode(content: bytes) -> Record:
+    """Read a stored record. Raise ``ValueError``, with the reason, for anything else."""
+    stored = json.loads(content)
+    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
+        raise ValueError("it states no format")
+    if stored["format"] != FORMAT:
+        raise ValueError(f"it has format {stored['format']}, and this release reads {FORMAT}")
+    if missing := {"id", "revision"} - stored.keys():
+        raise ValueError(f"it lacks {min(missing)}")
+    record: Record = _typed(stored, Record, "it")
+    return record
+
+
+def _typed(value: Any, kind: Any, where: str) -> Any:
+    """Convert a JSON value to a field's type. A key that a later release added is passed over."""
+    origin, choices = typing.get_origin(kind), typing.get_args(kind)
+    if dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        own = (one for one in dataclasses.fields(kind) if one.name in value)
+        try:
+            return kind(**{f.name: _typed(value[f.name], f.type, f.name) for f in own})  # type: ignore[operator]
+        except TypeError:
+            raise ValueError(f"{where} lacks a field") from None
+    if origin is list and isinstance(value, list):
+        return [_typed(item, choices[0], where) for item in value]
+    if origin is Literal and value in choices:
+        return value
+    if origin not in (list, Literal) and isinstance(value, int | float if kind is float else kind):
+        return value
+    raise ValueError(f"{where} has a value of the wrong kind")

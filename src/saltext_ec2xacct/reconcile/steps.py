@@ -1,0 +1,183 @@
+"""The one planner: which steps bring each host to where a command wants it.
+
+Commands differ only in the acts that they allow. ``salt-cloud -p`` and ``-m`` allow ``create``,
+and apply also ``finish`` and ``update``, and on request ``adopt`` and ``resize``.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from collections.abc import Collection
+from collections.abc import Iterable
+from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import field
+from typing import Any
+from typing import Literal
+
+from saltext_ec2xacct.config.host_configs import HostConfig
+from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.hosts.host import Host
+from saltext_ec2xacct.lifecycle import creation
+from saltext_ec2xacct.lifecycle.creation import Launch
+from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.reconcile import inspection
+from saltext_ec2xacct.reconcile import selection
+from saltext_ec2xacct.reconcile.differences import Difference
+from saltext_ec2xacct.reconcile.inspection import Inspection
+
+Act = Literal["create", "finish", "adopt", "update", "resize", "destroy"]
+#: Why a host is not, or will not be, as the command wants it. Each fails the command.
+Verdict = Literal["failed", "skipped", "name taken", "unfinished"]
+
+
+class Refused(ConfigError):
+    """Some hosts cannot be worked on, and so none is."""
+
+    def __init__(self, steps: Sequence["Step"], doing: str) -> None:
+        lines = creation.once_each(step.error for step in steps)
+        super().__init__("\n".join([*lines, f"Nothing was {doing}."]))
+        #: By the host's name.
+        self.problems = {step.host.name: step.error for step in steps}
+
+
+@dataclass
+class Step:
+    """What is to be done to one host."""
+
+    host: Host
+    allowed: Collection[Act]
+    acts: list[Act] = field(default_factory=list)
+    #: For a host to create.
+    launch: Launch | None = None
+    #: For a host that exists, if updates are allowed.
+    inspection: Inspection | None = None
+    verdict: Verdict | None = None
+    error: str = ""
+    #: Whether the error is a mistake in the host's settings.
+    invalid: bool = False
+    #: The labels of the hosts that must be up first.
+    requires: Sequence[str] = ()
+    #: False if the minion's key is for a master that a map is making.
+    local_master: bool = True
+    #: Creates a host of another driver, which is planned here only for its name and its order.
+    foreign_create: Callable[[], object] | None = None
+
+    @property
+    def differences(self) -> list[Difference]:
+        return self.inspection.differences if self.inspection else []
+
+    def configure(self, vm: dict[str, Any]) -> None:
+        """Give the host its final settings, which the caller completes after the plan."""
+        config = HostConfig(self.host.config.config, self.host.config.key, vm)
+        self.host = dataclasses.replace(self.host, config=config)
+
+    def refuse(self, verdict: Verdict, error: str | Failure) -> None:
+        self.verdict, self.error, self.invalid = verdict, str(error), isinstance(error, ConfigError)
+
+
+def for_wanted(
+    master: Master,
+    hosts: Sequence[Host],
+    allowed: Collection[Act],
+    *,
+    rehearsal: bool = False,
+    readopt: bool = False,
+    in_other_drivers: Callable[[], Mapping[str, str]] = dict,
+) -> list[Step]:
+    """Plan the hosts that a profile, a map or a state describes. Nothing is changed.
+
+    ``rehearsal`` also checks what a create leaves to its launch. With ``readopt``, a host may be
+    created on the very instance that has its name already.
+    """
+    steps = [Step(host, allowed, requires=selection.required_by(host.config)) for host in hosts]
+    free = [step for step in steps if creation.is_free(step.host, readopt)]
+    foreign = in_other_drivers() if free else {}
+    for step in free:
+        step.acts.append("create")
+        if step.host.name in foreign:
+            name = step.host.name
+            step.refuse("name taken", f"{name} already exists under {foreign[name]}.")
+    _prepare(master, [s for s in free if s.host.config.provider and not s.verdict], rehearsal)
+    if "update" in allowed:
+        _inspect(master, [s for s in steps if s.host.status in ("live", "unfinished")])
+    for step in steps:
+        if not (step.acts or step.verdict):
+            decide(step)
+    hold_back(steps)
+    return steps
+
+
+def for_unwanted(hosts: Iterable[Host]) -> list[Step]:
+    """Plan the destroy of hosts that the operator has selected."""
+    steps = [Step(host, ["destroy"], ["destroy"]) for host in hosts]
+    for step in steps:
+        if step.host.status == "unknown":
+            step.refuse("failed", step.host.problem)
+    return steps
+
+
+def decide(step: Step) -> None:
+    """Choose the acts for a wanted host that is not to be created, or the reason against any."""
+    host, allowed = step.host, step.allowed
+    if host.status not in ("live", "unfinished"):
+        step.refuse("name taken" if host.status == "elsewhere" else "failed", host.problem)
+    elif host.status == "unfinished" and "finish" not in allowed:
+        step.refuse("unfinished", f"{host.problem} ec2xacct.apply finishes it.")
+    elif step.differences and not (host.ours or "adopt" in allowed):
+        step.refuse(
+            "failed",
+            f"{host.name} differs from its settings, but {host.instance.id} is not on this "
+            "master's record. To take it over, apply with adopt=True.",
+        )
+    else:
+        ways = {difference.how for difference in step.differences}
+        due: dict[Act, bool] = {
+            "finish": host.status == "unfinished",
+            "adopt": not host.ours,
+            "update": "in_place" in ways,
+            "resize": "stop" in ways,
+        }
+        step.acts = [act for act in due if due[act] and act in allowed]
+
+
+def hold_back(steps: Sequence[Step]) -> None:
+    """Skip each host that would be brought up before a host that it requires."""
+    by_label = {step.host.label: step for step in steps}
+    for step in (s for s in steps if {"create", "finish"} & {*s.acts} and not s.verdict):
+        for label in step.requires:
+            if label in by_label and (reason := _why_not_up(by_label[label])):
+                step.refuse(
+                    "skipped", f"{step.host.name} is skipped: it requires {label}, {reason}."
+                )
+
+
+def _why_not_up(step: Step) -> str | None:
+    host = step.host
+    if host.status == "elsewhere":
+        return f"whose name is taken by {host.found}"
+    if step.verdict == "unfinished":
+        return "whose create did not finish. ec2xacct.apply finishes it"
+    if step.verdict:
+        return "which is not up"
+    starting = "update" in step.acts and any(d.setting == "state" for d in step.differences)
+    if host.found and host.instance.state not in ("pending", "running") and not starting:
+        return f"which is {host.instance.state}"
+    return None
+
+
+def _prepare(master: Master, steps: Sequence[Step], rehearsal: bool) -> None:
+    launches, problems = creation.prepare(master, [step.host for step in steps], rehearsal)
+    for step in steps:
+        step.launch = launches.get(step.host.name)
+        if problem := problems.get(step.host.name):
+            step.refuse("failed", problem)
+
+
+def _inspect(master: Master, steps: Sequence[Step]) -> None:
+    for step, found in zip(steps, inspection.of(master, [s.host for s in steps]), strict=True):
+        if isinstance(found, Failure):
+            step.refuse("failed", found)
+        else:
+            step.inspection = found

@@ -1,0 +1,143 @@
+"""One table of situations, put to every entry point. Each situation is a host of that name."""
+
+import collections
+import contextlib
+
+import pytest
+import salt.cache
+from salt.exceptions import SaltCloudSystemExit
+
+from saltext_ec2xacct.master.records import Record
+from saltext_ec2xacct.runners import ec2xacct
+from saltext_ec2xacct.saltcore import jobs
+from tests.support import safety
+from tests.support import upkeep
+from tests.support.applying import apply
+from tests.support.applying import plan
+from tests.support.fleet import DEV
+from tests.support.fleet import PROD
+from tests.support.targeting import compile_pillar
+from tests.support.targeting import deployed
+from tests.support.targeting import master_opts
+from tests.support.targeting import roster
+
+Row = collections.namedtuple("Row", "wanted key hard pillar audit own_id unkeyed")
+#: wanted: what a create makes of it. key: the inventory's word. hard: whether --hard ends it.
+#: own_id: whether salt-ssh knows it by its name. unkeyed: whether its destroy removes the key.
+SITUATIONS = {
+    "absent": Row("create", None, False, "none", [], False, False),
+    "live": Row("exists", "accepted", True, "data", [], True, True),
+    "stopped": Row("exists", "accepted", True, "data", [], False, True),
+    "unfinished": Row("unfinished", "accepted", True, "data", ["unfinished"], True, True),
+    "unlisted": Row("failed", None, False, "error", [], False, False),
+    "ended": Row("create", "accepted", False, "error", ["ended"], False, True),
+    "renamed": Row("exists", "accepted", True, "data", [], True, True),
+    "moved": Row("differs", None, False, "data", [], False, True),
+    "twice": Row("failed", "accepted", False, "none", ["namesake"], False, False),
+    "elsewhere": Row("failed", "none", False, "none", ["no_key"], True, False),
+    "stranger": Row("exists", "none", False, "none", ["no_key"], True, False),
+    "stock": Row("exists", "accepted", True, "none", [], True, True),
+    "heir": Row("exists", "none", False, "error", ["ended", "no_key"], False, True),
+    "vault": Row("exists", "none", False, "none", ["no_key"], False, False),
+    "rekeyed": Row("exists", "none", True, "none", ["no_key"], True, False),
+    "pending": Row("exists", "pending", False, "none", ["no_key"], True, False),
+    "rejected": Row("exists", "rejected", False, "none", ["no_key"], True, False),
+    "enrolled": Row("exists", "accepted", False, "data", [], True, True),
+    "damaged": Row("failed", None, False, "error", [], False, False),
+}
+
+
+def column(name):
+    return {host: getattr(row, name) for host, row in SITUATIONS.items()}
+
+
+def arrange(fleet):
+    master, aws = safety.master_of(fleet), fleet.aws
+    ec2 = aws.client("ec2", PROD)
+    deployed(fleet, "prod", "live")
+    deployed(fleet, "prod", "stopped", state="stopped")
+    deployed(fleet, "prod", "unfinished")
+    safety.rewrite_record(fleet, "unfinished", phase="creating")
+    deployed(fleet, "prod", "ended", state="terminated")
+    deployed(fleet, "prod", "heir", state="terminated")
+    deployed(fleet, "prod", "enrolled")
+    safety.rewrite_record(fleet, "enrolled", origin="enrolled")
+    deployed(fleet, "prod", "rekeyed")
+    master.keys.accept("rekeyed", "another key")
+    renamed = deployed(fleet, "prod", "once", minion_id="renamed")
+    ec2.create_tags(Resources=[renamed], Tags=[{"Key": "Name", "Value": "renamed"}])
+    for name, region, instance_id in (
+        ("moved", "eu-west-1", aws.add_instance(PROD, "moved", "eu-west-1")),
+        ("unlisted", "us-east-1", "i-" + "0" * 17),
+    ):
+        record = Record(name, "prod", region, "launched", "ready", account_id=PROD)
+        record.instance_id, record.profile = instance_id, "prod-web"
+        record.bind_key(name, f"key of {name}")
+        master.records.write(record)
+        master.keys.accept(name, record.public_key)
+    for name in ("twice", "twice", "stranger", "stock", "heir", "vault", "pending", "rejected"):
+        aws.add_instance(PROD, name)
+    aws.add_instance(DEV, "elsewhere")
+    safety.accept(fleet, "twice", "stock", "vault")
+    for name, folder in (("pending", "minions_pre"), ("rejected", "minions_rejected")):
+        (fleet.salt.pki_dir / folder / name).write_text("a key")
+    grains = {"grains": {"ipv4": ["127.0.0.1", "192.0.2.7"]}}
+    salt.cache.Cache(master_opts(fleet)).store("minions/vault", "data", grains)
+    deployed(fleet, "prod", "damaged")
+    (record,) = master.records.named("damaged")
+    (master.records.folder / "hosts" / f"{record.id}.json").write_text("{")
+
+
+def by_salt_cloud(fleet, name):
+    with jobs.running(jobs.Job(test=True)) as job, contextlib.suppress(SaltCloudSystemExit):
+        fleet.client().profile("prod-web", [name])
+    statuses = {"created": "create", "unchanged": "exists", "unfinished": "unfinished"}
+    return statuses.get(job.results[0].status, "failed") if job.results else "failed"
+
+
+def pillar_of(fleet, name):
+    pillar = compile_pillar(fleet, name)
+    return "error" if "_errors" in pillar else "data" if "ec2xacct" in pillar else "none"
+
+
+@pytest.mark.slow
+def test_every_entry_point_agrees(fleet, monkeypatch):
+    safety.skip_pauses(monkeypatch)
+    arrange(fleet)
+    names, wanted = list(SITUATIONS), column("wanted")
+
+    def statuses(report, words):
+        return {row["name"]: words.get(row["status"], row["status"]) for row in report["hosts"]}
+
+    assert statuses(plan(fleet, names=names), {"as_configured": "exists"}) == wanted
+    existing = wanted | {"moved": "exists"}
+    words = {"created": "create", "unchanged": "exists", "finished": "unfinished"}
+    assert statuses(apply(fleet, 1, names=names, test=True), words) == existing
+    assert {name: by_salt_cloud(fleet, name) for name in names} == existing
+
+    listed = upkeep._run(fleet, ec2xacct.inventory, state="running,stopped,terminated")["instances"]
+    keys = {
+        row["name"]: row["key"] for row in sorted(listed, key=lambda r: r["state"] == "running")
+    }
+    assert {name: keys.get(name) for name in names} == column("key")
+
+    strays = {row["name"] for row in plan(fleet, map={"prod-web": ["new"]}, hard=True)["destroy"]}
+    assert {name: name in strays for name in names} == column("hard")
+
+    assert {name: pillar_of(fleet, name) for name in names} == column("pillar")
+
+    findings = upkeep.audit(fleet)["findings"]
+    kinds = {name: [f["kind"] for f in findings if f["name"] == name] for name in names}
+    assert (kinds, findings[0]["kind"]) == (column("audit"), "damaged")
+
+    ids = roster(fleet, "*")
+    assert {name: name in ids for name in names} == column("own_id")
+    assert fleet.writes() == []
+
+    before = set(safety.keys(fleet))
+    for name in names:
+        with contextlib.suppress(SaltCloudSystemExit):
+            fleet.client().destroy([name])
+    removed = before - set(safety.keys(fleet))
+    assert {name: name in removed for name in names} == column("unkeyed")
+    assert fleet.live() == [(PROD, "damaged"), (PROD, "twice"), (PROD, "twice")]
