@@ -174,6 +174,13 @@ class Sources:
     def profiles(self) -> Files:
         return self._read(_PROFILE_FILE, "profiles", "SALT_CLOUDVM_CONFIG")
 
+    @functools.cached_property
+    def master(self) -> Files:
+        if not self.path:
+            return Files("")
+        path = os.path.join(self._folder, str(self.main.content.get("master_config", "master")))
+        return Files.read("Master file", path, "master.d/*.conf")
+
     def _read(self, label: str, kind: str, variable: str) -> Files:
         if not self.path:
             return Files(label)
@@ -195,10 +202,7 @@ class Sources:
     @functools.cached_property
     def denied(self) -> list[str]:
         """List what this user may not read, with the master's file, which says where keys are."""
-        every = [self.main, self.providers, self.profiles]
-        if self.path:
-            path = os.path.join(self._folder, str(self.main.content.get("master_config", "master")))
-            every.append(Files.read("Master file", path, "master.d/*.conf"))
+        every = (self.main, self.providers, self.profiles, self.master)
         return [path for files in every for path in files.denied]
 
     @property
