@@ -3,6 +3,7 @@
 import contextlib
 import json
 import pathlib
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -32,6 +33,25 @@ class Timing:
             self.sandbox_seconds + other.sandbox_seconds,
             self.output + other.output,
         )
+
+
+@dataclass
+class Row:
+    work: str
+    ours: Timing
+    stock: Timing | None = None
+    #: The least that stock's time over ours should be.
+    target: float | None = None
+
+
+def medians(runs, *works):
+    """Runs each work once untimed, then all in turn, so that drift falls on them alike."""
+    rounds = [[work() for work in works] for _ in range(runs + 1)][1:]
+    found = []
+    for timings in zip(*rounds, strict=True):
+        middle = statistics.median_high(timing.seconds for timing in timings)
+        found.append(next(timing for timing in timings if timing.seconds == middle))
+    return found
 
 
 class Bench:

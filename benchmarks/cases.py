@@ -4,34 +4,16 @@ import contextlib
 import pathlib
 import re
 import socket
-import statistics
-from dataclasses import dataclass
 
 import botocore.httpsession
 
-from benchmarks.bench import Timing
+from benchmarks.bench import Row
 from benchmarks.bench import check
 from benchmarks.bench import fleet
+from benchmarks.bench import medians
+from benchmarks.records import prune
+from benchmarks.records import records
 from tests.support import tls
-
-
-@dataclass
-class Row:
-    work: str
-    ours: Timing
-    stock: Timing | None = None
-    #: The least that stock's time over ours should be.
-    target: float | None = None
-
-
-def medians(runs, *works):
-    """Runs each work once untimed, then all in turn, so that drift falls on them alike."""
-    rounds = [[work() for work in works] for _ in range(runs + 1)][1:]
-    found = []
-    for timings in zip(*rounds, strict=True):
-        middle = statistics.median_high(timing.seconds for timing in timings)
-        found.append(next(timing for timing in timings if timing.seconds == middle))
-    return found
 
 
 def listing(bench, ids, *command, **options):
@@ -176,5 +158,5 @@ def unreachable(runs):
 
 CASES = {
     case.__name__: case
-    for case in (hundred, parallel_map, one, thousand, over_tls, plan, unreachable)
+    for case in (hundred, parallel_map, one, thousand, over_tls, plan, unreachable, records, prune)
 }

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import logging
 from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Sequence
@@ -21,8 +20,6 @@ from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.master.store import Reader
 from saltext_ec2xacct.master.store import Unreadable
 
-log = logging.getLogger(__name__)
-
 
 class _ReadOnce(Reader):
     """Gives each term's records as they first stood, so that one plan sees one state of them."""
@@ -36,12 +33,8 @@ class _ReadOnce(Reader):
 
 def sources(master: Master, records: Reader | None = None) -> Sources:
     """Give the master's side of the sources, with nothing yet from AWS."""
-    try:
-        index = master.cache.index()
-    except OSError as error:
-        log.warning("The profiles of hosts that are not on record are not known: %s", error)
-        index = {}
-    return Sources(master.config, records or _ReadOnce(master.records), master.keys, index=index)
+    records = records or _ReadOnce(master.records)
+    return Sources(master.config, records, master.keys, index=master.cache.index())
 
 
 def recorded(known: Sources, terms: Iterable[str]) -> list[Record]:

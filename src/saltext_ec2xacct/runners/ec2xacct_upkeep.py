@@ -70,7 +70,7 @@ def audit(
     return _entry.run(globals(), "audit", extra, unknown, **given, prune=prune, test=test)
 
 
-def forget(id: object = None, *extra: object, test: object = False, **unknown: object) -> object:
+def forget(id: object = ABSENT, *extra: object, test: object = False, **unknown: object) -> object:
     """Give up a record that is damaged, or whose account can no longer be asked.
 
     Use it only for a host that you know has ended, or that you will adopt again. It removes the

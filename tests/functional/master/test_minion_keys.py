@@ -11,6 +11,7 @@ from tests.support.safety import OLD_KEY
 from tests.support.safety import accept
 from tests.support.safety import deploying_nowhere
 from tests.support.safety import keys
+from tests.support.safety import master_of
 
 
 @pytest.fixture
@@ -50,6 +51,7 @@ def test_a_refused_create_never_writes_the_existing_key(fleet, deploying, route)
 @pytest.mark.parametrize("existing", [[], ["web1"]], ids=["new", "overwritten"])
 def test_a_launch_that_fails_leaves_the_keys_as_they_were(fleet, deploying, route, existing):
     accept(fleet, *existing)
+    master_of(fleet).cache.set_indexed("web1", {"driver": "ec2", "provider": "prod"})
     seen = []
     fleet.aws.fail("RunInstances").callback = lambda: seen.append(keys(fleet)["web1"])
 
@@ -58,6 +60,15 @@ def test_a_launch_that_fails_leaves_the_keys_as_they_were(fleet, deploying, rout
 
     assert seen[0] == OLD_KEY if existing else "PUBLIC KEY" in seen[0]
     assert keys(fleet) == dict.fromkeys(existing, OLD_KEY)
+
+
+def test_a_create_does_not_replace_the_key_of_a_machine_outside_ec2(fleet, deploying):
+    accept(fleet, "web1")
+
+    with pytest.raises(SaltCloudSystemExit, match=r"nothing shows.*salt-key -d web1"):
+        create(fleet, "profile")
+
+    assert (fleet.writes(), keys(fleet)) == ([], {"web1": OLD_KEY})
 
 
 @pytest.mark.parametrize(

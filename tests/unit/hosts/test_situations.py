@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import shutil
 
 import pytest
 import salt.cache
@@ -141,3 +142,65 @@ def test_every_entry_point_agrees(fleet, monkeypatch):
     removed = before - set(safety.keys(fleet))
     assert {name: name in removed for name in names} == column("unkeyed")
     assert fleet.live() == [(PROD, "damaged"), (PROD, "twice"), (PROD, "twice")]
+
+
+def test_deleting_the_cache_changes_no_answer(fleet):
+    upkeep.create(fleet, "web1")
+
+    def answers():
+        return compile_pillar(fleet, "web1"), plan(fleet), upkeep.audit(fleet), roster(fleet, "*")
+
+    before = answers()
+    shutil.rmtree(fleet.salt.cache_dir)
+
+    assert answers() == before
+    assert before[0]["ec2xacct"]["profile"] == "prod-web"
+
+
+def test_a_map_and_apply_both_skip_a_host_whose_requirement_is_stopped(fleet):
+    deployed(fleet, "prod", "db1", state="stopped")
+    hosts = {"prod-web": ["db1", {"web1": {"requires": ["db1"]}}]}
+
+    by_map = fleet.client().map_run(map_data=hosts)["web1"]["Error"]
+    by_apply = apply(fleet, 1, map=hosts)["hosts"][1]["error"]
+
+    assert by_map == by_apply == "web1 is skipped: it requires db1, which is stopped."
+    assert fleet.live() == [(PROD, "db1")]
+
+
+def test_the_record_follows_a_name_that_set_tags_gives(fleet):
+    upkeep.create(fleet, "web1")
+
+    fleet.client().action("set_tags", names=["web1"], kwargs={"Name": "db1"})
+
+    assert [(r.name, r.minion_id) for r in safety.records(fleet).values()] == [("db1", "web1")]
+    assert plan(fleet, names="db1")["hosts"][0]["ours"] is True
+
+
+def test_a_plan_waits_for_no_name(fleet):
+    deployed(fleet, "prod", "web1")
+    safety.rewrite_record(fleet, "web1", phase="creating")
+    fleet.salt.configure("cloud", create_lock_timeout=0)
+
+    with safety.master_of(fleet).records.hold(["web1"]):
+        assert plan(fleet)["hosts"][0]["status"] == "unfinished"
+
+
+def test_a_pattern_reaches_every_host_of_a_shared_name(fleet):
+    members = [fleet.aws.add_instance(PROD, "web") for _ in range(3)]
+    fleet.aws.add_instance(PROD, "web-admin")
+
+    assert set(roster(fleet, "web*")) == {*members, "web-admin"}
+
+
+@pytest.mark.slow
+def test_a_create_that_is_not_done_fails_its_command_and_its_state(fleet):
+    fleet.aws.add_instance(DEV, "pay1")
+    deployed(fleet, "prod", "web1")
+    safety.rewrite_record(fleet, "web1", phase="creating")
+
+    assert "taken by" in fleet.cloud("-p", "prod-web", "pay1", exits=1).output
+    states = safety.apply_states(fleet, web1=("profile", {"profile": "prod-web"}))
+
+    assert (states["web1"]["result"], fleet.writes()) == (False, [])
+    assert "did not finish" in states["web1"]["comment"]

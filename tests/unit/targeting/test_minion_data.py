@@ -215,7 +215,7 @@ def test_a_listing_that_cannot_be_used_is_replaced(fleet, change):
 def test_a_listing_of_format_1_still_opens():
     stored = listings._load(pathlib.Path(__file__).with_name("listing_format1.json"))
 
-    (instance,) = stored.instances
+    (instance,) = stored.instances.values()
     assert (instance.id, instance.account_id) == ("i-0123456789abcdef0", PROD)
     assert instance.tags == {"Name": "db1", "role": "db"}
 

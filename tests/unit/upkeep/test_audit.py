@@ -155,7 +155,7 @@ def test_what_nothing_uses_is_settled(fleet):
     fleet.provider("twin", role_arn=fleet.providers["prod"]["role_arn"])
 
     assert found(fleet) == [
-        ("address", None),
+        ("address", "web1"),
         ("address", "web2"),
         ("interface", "web2"),
         ("volume", "web1"),

@@ -236,8 +236,8 @@ def test_rows_have_tags_the_profile_and_the_key(fleet):
     assert rows[later]["tags"] == {"Name": "renamed", "v": "1.10"}
 
 
-def test_a_cache_that_cannot_be_read_costs_only_the_masters_columns(stocked):
-    (stocked.salt.cache_dir / "index.p").mkdir(parents=True)
+def test_records_that_cannot_be_read_cost_only_the_masters_columns(stocked):
+    (stocked.salt.pki_dir / "ec2xacct").write_text("not a folder")
 
     report = run(stocked.salt)
 

@@ -1,9 +1,11 @@
 """ec2xacct.audit prune=True: what it finishes, and all that it must leave."""
 
 import time
+import types
 
 import pytest
 
+from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.output import ec2xacct as outputter
 from saltext_ec2xacct.upkeep import prune
 from tests.support import safety
@@ -195,3 +197,36 @@ def test_a_spot_request_that_has_launched_again_is_not_cancelled(fleet, record):
 
     assert (results(report), fleet.writes()) == ({"web1": "failed"}, [])
     assert relaunched in report["pruned"][0]["reason"]
+
+
+def test_the_pending_key_of_a_member_goes_once_it_has_ended(fleet):
+    instance_id = upkeep.knocking_member(fleet)
+    keys = safety.master_of(fleet).keys
+    assert audit(fleet, prune=True)["pruned"] == []
+    upkeep.end(fleet, instance_id)
+
+    assert kinds(audit(fleet)) == ["ended"]
+    assert results(audit(fleet, prune=True)) == {f"workers-{instance_id}": "pruned"}
+    assert keys.pending() == []
+
+
+def test_the_calls_of_an_audit_do_not_grow_with_the_records(fleet):
+    store, calls = safety.master_of(fleet).records, []
+    for numbers in (range(2), range(2, 20)):
+        for number in numbers:
+            own = {"instance_id": f"i-{number:017x}", "account_id": PROD, "launched_at": 1}
+            store.write(Record("worker", "prod", "us-east-1", "enrolled", "ready", **own))
+        fleet.aws.clear_trail()
+        assert kinds(audit(fleet)) == ["ended"] * numbers.stop
+        calls.append(len(fleet.aws.calls(service="ec2")))
+
+    assert calls[0] == calls[1]
+
+
+def test_a_destroyed_hosts_keys_stay_on_record_for_ninety_days(fleet, ended, monkeypatch):
+    store = safety.master_of(fleet).records
+    for days, kept in ((0, 1), (89, 1), (91, 0)):
+        later = time.time() + days * 86400
+        monkeypatch.setattr(prune, "time", types.SimpleNamespace(time=lambda later=later: later))
+        audit(fleet, prune=True)
+        assert len(store.snapshot().stored) == kept
