@@ -26,7 +26,7 @@ _WARNING = """\
 Run {run_id} will make these in each, and you pay for them:
 
   a VPC with a subnet, an internet gateway, a route table and security groups that let nothing in
-  up to a dozen instances, two running at a time: {size}, but for a {other_size} and a t2.nano
+  up to twenty instances, two running at a time: {size}, but for two {other_size} and a t2.nano
   their disks and public addresses, a launch template, and a few interfaces, addresses and volumes
 
 All will have the tag {tag}={run_id}, and nothing without it is changed.

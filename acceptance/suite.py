@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from acceptance import beliefs
 from acceptance import commands
 from acceptance import sweep
+from acceptance import transitions
 from acceptance.accounts import Account
 from acceptance.expecting import Skipped
 from acceptance.expecting import Unmet
@@ -22,7 +23,8 @@ from acceptance.specimens import Specimens
 from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.sandbox.salt import ScratchSalt
 
-NAMES = [check.__name__ for check in (*commands.CHECKS, *beliefs.CHECKS)]
+_BELIEFS = (*beliefs.CHECKS, *transitions.CHECKS)
+NAMES = [check.__name__ for check in (*commands.CHECKS, *_BELIEFS)]
 
 
 def say(message: str, end: str = "\n") -> None:
@@ -64,7 +66,7 @@ def _check_all(accounts: Sequence[Account], report: Report, lag: float) -> None:
         master.settle()
         for checks, subject in (
             (commands.CHECKS, master),
-            (beliefs.CHECKS, Specimens(*sites)),
+            (_BELIEFS, Specimens(*sites)),
         ):
             for check in (check for check in checks if check.__name__ in report.chosen):
                 say(f"{check.__name__}: {inspect.getdoc(check)} ...", end=" ")

@@ -10,12 +10,14 @@ from dataclasses import field
 from xml.etree.ElementTree import Element
 
 from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.errors import BAD_REPLY
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
 
 LIVE = ("pending", "running", "stopping", "stopped")
+SETTLED = ("running", "stopped")
 STATES = (*LIVE, "shutting-down", "terminated")
 
 #: How the client tokens of the driver's launches start, in any format.
@@ -185,9 +187,26 @@ def get(account: Account, instance_id: str) -> Instance:
     return instance
 
 
+def await_settled(account: Account, instance_id: str, pace: waiting.Pace) -> Instance:
+    """Wait until an instance is running or stopped, which most changes to it require."""
+
+    def probe() -> Instance | None:
+        current = get(account, instance_id)
+        if not current.live:
+            raise Failure(f"Instance {current} has ended.")
+        return current if current.state in SETTLED else None
+
+    return waiting.until(probe, pace, f"{instance_id} to be running or stopped")
+
+
 def change_state(account: Account, operation: str, instance_id: str) -> query.Item:
     """Start, stop or terminate, and give the states before and after."""
-    root = query.call(account, operation, InstanceIds=[instance_id])
+    root = waiting.while_refused(
+        lambda: query.call(account, operation, InstanceIds=[instance_id]),
+        waiting.SETTLING,
+        # Just after a change of type, a start can still meet the old one.
+        lambda error: "LaunchPlan instance type does not match" in str(error),
+    )
     for item in root.iterfind("instancesSet/item"):
         if query.text(item, "instanceId") == instance_id:
             return query.to_dict(item)

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 
+from saltext_ec2xacct.ec2 import holders
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import interfaces
 from saltext_ec2xacct.ec2 import query
@@ -34,7 +35,10 @@ def prepare(
     for number, interface in enumerate(request.interfaces):
         if interface.made_beforehand:
             own_token = f"{attempt_token}-n{number}"
-            created = interfaces.create(rollback, interface, spec.default_tags, own_token, mark)
+            create = functools.partial(
+                interfaces.create, rollback, interface, spec.default_tags, own_token, mark
+            )
+            created = holders.outlast_network(rollback.account, interface.params, create)
             ids.append(rollback.interfaces[-1])
             interfaces.give_addresses(
                 rollback, interface, created, f"{token}/{number}", spec.default_tags
@@ -77,10 +81,13 @@ def run(rollback: Rollback, spec: Spec, params: query.Params) -> Instance:
             raise AwsError(f"RunInstances in {account} gave no instance.", uncertain=True)
         return launched
 
-    def attempt() -> list[Instance]:
+    def try_once() -> list[Instance]:
         # Each try by itself, so that the pause after a plain refusal leaves nothing in doubt.
         with rollback.making(doubt_about(token), find_out):
             return send()
+
+    def attempt() -> list[Instance]:
+        return holders.outlast_network(account, params, try_once)
 
     def just_made(error: AwsError) -> bool:
         if error.code == "InvalidParameterValue":

@@ -1,7 +1,9 @@
 """Changes an instance that exists, and its volumes, without a stop."""
 
+import contextlib
 from xml.etree.ElementTree import Element
 
+from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2 import unattached
 from saltext_ec2xacct.ec2 import volumes
@@ -16,17 +18,30 @@ from saltext_ec2xacct.identity.account import Account
 
 #: For a new instance profile to appear, or an old association to end.
 _PROFILE_LAG = waiting.Pace(30)
+#: For a volume that is being changed to show its new values.
+_VOLUME_LAG = waiting.Pace(60)
 
 
 def metadata_options(account: Account, instance: Instance, options: query.Params) -> None:
     """Change these options. AWS documents a default for ``HttpTokens``, so it is always sent."""
+    if instance.state not in instances.SETTLED:
+        instance = instances.await_settled(account, instance.id, waiting.STATE_CHANGE)
     if tokens := instance.text("metadataOptions/httpTokens"):
         options = {"HttpTokens": tokens, **options}
     query.call(account, "ModifyInstanceMetadataOptions", InstanceId=instance.id, **options)
 
 
 def change_volume(account: Account, volume_id: str, changes: query.Params) -> None:
-    query.call(account, "ModifyVolume", VolumeId=volume_id, **changes)
+    """Change a volume. The call has no client token, so EC2 refuses a repeat of one that worked."""
+    try:
+        query.call(account, "ModifyVolume", VolumeId=volume_id, **changes)
+    except AwsError as error:
+        if not error.uncertain and error.code != "IncorrectModificationState":
+            raise
+        try:
+            volumes.await_change(account, volume_id, changes, _VOLUME_LAG)
+        except Failure:
+            raise error from error.__cause__
 
 
 def add_volume(
@@ -56,28 +71,53 @@ def add_volume(
 
 def instance_profile(account: Account, instance: Instance, profile: query.Params) -> None:
     """Give an instance this profile, in place of any that it has."""
+    # The way depends on the state, so that is read anew: a wrong one takes the old profile away.
+    instance = instances.await_settled(account, instance.id, waiting.STATE_CHANGE)
     association = _association(account, instance.id)
     if association is None:
-        _associate(account, "AssociateIamInstanceProfile", profile, InstanceId=instance.id)
-        return
-    named = {"AssociationId": query.text(association, "associationId")}
-    if instance.state == "running":
-        _associate(account, "ReplaceIamInstanceProfileAssociation", profile, **named)
-        return
-    # EC2 replaces a profile only on a running instance.
+        _associate(account, instance.id, profile)
+    elif instance.state == "running":
+        _associate(account, instance.id, profile, query.text(association, "associationId"))
+    else:
+        _exchange(account, instance, association, profile)
+
+
+def _exchange(
+    account: Account, instance: Instance, association: Element, profile: query.Params
+) -> None:
+    """Take one profile away and give another, since EC2 replaces only on a running instance."""
     old = query.text(association, "iamInstanceProfile/arn")
     try:
-        query.call(account, "DisassociateIamInstanceProfile", **named)
-        _associate(account, "AssociateIamInstanceProfile", profile, InstanceId=instance.id)
+        _disassociate(account, instance.id, query.text(association, "associationId"))
+        _associate(account, instance.id, profile)
     except Failure as error:
         try:
             if _association(account, instance.id) is None:
-                _associate(
-                    account, "AssociateIamInstanceProfile", {"Arn": old}, InstanceId=instance.id
-                )
+                _associate(account, instance.id, {"Arn": old})
         except Failure as second:
-            raise Failure(f"{error} It may now lack its profile {old}: {second}") from error
+            raise Failure(
+                f"{error} {instance.id} MAY HAVE NO INSTANCE PROFILE, since its old one was not "
+                f"put back: {second} Correct iam_profile and apply again, or as an administrator "
+                f"of its account: aws ec2 associate-iam-instance-profile --instance-id "
+                f"{instance.id} --region {instance.region} --iam-instance-profile Arn={old}"
+            ) from error
         raise
+
+
+def _disassociate(account: Account, instance_id: str, association_id: str) -> None:
+    try:
+        query.call(account, "DisassociateIamInstanceProfile", AssociationId=association_id)
+    except AwsError as error:
+        if not error.uncertain:
+            raise
+        try:  # A resent call is refused if the first, whose reply was lost, did the work.
+            waiting.until(
+                lambda: _association(account, instance_id) is None or None,
+                _PROFILE_LAG,
+                f"{association_id} to end",
+            )
+        except waiting.Timeout:
+            raise error from error.__cause__
 
 
 def _association(account: Account, instance_id: str) -> Element | None:
@@ -96,12 +136,37 @@ def _association(account: Account, instance_id: str) -> Element | None:
     return next(current, None)
 
 
-def _associate(account: Account, operation: str, profile: query.Params, **subject: str) -> None:
-    def lagging(error: AwsError) -> bool:
-        return error.code in ("InvalidParameterValue", "IncorrectState")
+def _associate(
+    account: Account, instance_id: str, profile: query.Params, replacing: str | None = None
+) -> None:
+    """Give a profile to an instance that has none, or in place of the association ``replacing``."""
+    operation, subject = "AssociateIamInstanceProfile", {"InstanceId": instance_id}
+    if replacing:
+        operation, subject = "ReplaceIamInstanceProfileAssociation", {"AssociationId": replacing}
+    in_doubt = False
 
-    waiting.ride_out(
-        lambda: query.call(account, operation, IamInstanceProfile=profile, **subject),
-        _PROFILE_LAG,
-        lagging,
-    )
+    def send() -> None:
+        nonlocal in_doubt
+        try:
+            query.call(account, operation, IamInstanceProfile=profile, **subject)
+        except AwsError as error:
+            # A resent call is refused if the first, whose reply was lost, did the work.
+            in_doubt |= error.uncertain
+            if not (in_doubt and _has_profile(account, instance_id, profile)):
+                raise
+
+    def lagging(error: AwsError) -> bool:
+        codes = ("InvalidParameterValue", "IncorrectState", "IncorrectInstanceState")
+        return error.code in codes or in_doubt
+
+    waiting.ride_out(send, _PROFILE_LAG, lagging)
+
+
+def _has_profile(account: Account, instance_id: str, profile: query.Params) -> bool:
+    with contextlib.suppress(AwsError):
+        if (association := _association(account, instance_id)) is not None:
+            arn = query.text(association, "iamInstanceProfile/arn")
+            wanted: str = profile.get("Arn") or profile["Name"]
+            # An account's profiles differ by name, whatever their paths, and case is ignored.
+            return arn.rpartition("/")[2].lower() == wanted.rpartition("/")[2].lower()
+    return False

@@ -35,11 +35,10 @@ class Resize:
     owe_start: Callable[[bool], None]
 
     def run(self) -> None:
-        if self.instance.state == "stopped":
+        settled = self.instance if self.instance.state in instances.SETTLED else self._settled()
+        if settled.state == "stopped":
             self._set_size(self.size)
             return
-        if self.instance.state != "running":
-            raise Failure(f"{self.instance} is not resized. Try again once it has settled.")
         # A role that could stop the host and not start it must not find that out half way.
         self._rehearse("StartInstances", InstanceIds=[self.instance.id])
         self._rehearse("ModifyInstanceAttribute", **self._size_request(self.size))
@@ -48,7 +47,7 @@ class Resize:
         try:
             self._await_stopped(self.pace)
             self._set_size(self.size)
-            self.start()
+            self._start()
         except (Failure, OSError) as error:
             raise Disrupted(f"{error} {self._restore()}") from error
 
@@ -77,6 +76,9 @@ class Resize:
             lambda: self._current().state == "stopped" or None, pace, f"{self.instance.id} to stop"
         )
 
+    def _settled(self) -> Instance:
+        return instances.await_settled(self.account, self.instance.id, self.pace)
+
     def _current(self) -> Instance:
         current = instances.get(self.account, self.instance.id)
         if not current.live:
@@ -93,10 +95,15 @@ class Resize:
         )
 
     def start(self) -> Instance:
-        """Start the host, and wait until it runs."""
+        """Start a host that an earlier resize left stopping or stopped, and wait until it runs."""
+        self._settled()
+        return self._start()
+
+    def _start(self, despite_denial: bool = False) -> Instance:
         self.announce("starting")
         self._persist(
-            lambda: instances.change_state(self.account, "StartInstances", self.instance.id)
+            lambda: instances.change_state(self.account, "StartInstances", self.instance.id),
+            despite_denial,
         )
 
         def probe() -> Instance | None:
@@ -113,12 +120,14 @@ class Resize:
             self.owe_start(False)
         return running
 
-    def _persist(self, call: Callable[[], object]) -> None:
+    def _persist(self, call: Callable[[], object], despite_denial: bool = False) -> None:
         """Repeat a call that is safe to repeat, while the instance stops or EC2 is in trouble."""
 
         def passing(error: AwsError) -> bool:
             if error.code.startswith("Insufficient"):  # EC2 sends it as a server's error.
                 return False
+            if error.denied:
+                return despite_denial
             return error.code == "IncorrectInstanceState" or error.uncertain or error.transient
 
         waiting.ride_out(call, waiting.SETTLING, passing)
@@ -127,11 +136,12 @@ class Resize:
         """Start the host again, at its old size if that can be, and say how that went."""
         instance = self.instance
         with contextlib.suppress(Failure, OSError):  # Running matters more than the size.
-            current = self._current()
+            current = self._settled()
             if current.state == "stopped" and current.size != instance.size:
                 self._set_size(instance.size)
         try:
-            return f"{instance.id} is running again, as a {self.start().size}."
+            # The dry run was allowed, so a denial may be a policy that is being replaced.
+            return f"{instance.id} is running again, as a {self._start(despite_denial=True).size}."
         except (Failure, OSError) as error:
             return (
                 f"{instance.id} MAY BE LEFT STOPPED: {error} To start it: salt-cloud -a start "

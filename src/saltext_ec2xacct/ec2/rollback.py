@@ -29,7 +29,6 @@ _IN_USE = (
     "VolumeInUse",
 )
 _PROTECTIONS = ("DisableApiTermination", "DisableApiStop")
-_SHUTDOWN = waiting.Pace(300)
 _LISTING_LAG = waiting.Pace(30)
 _TAG_LAG = waiting.Pace(10)
 #: A full disk or a lack of descriptors must not end an undo before it has told the ids.
@@ -215,7 +214,7 @@ class Rollback:
         try:
             waiting.ride_out(
                 lambda: query.call(self.account, operation, **{parameter: resource_id}),
-                _SHUTDOWN if launched else waiting.Pace(30),
+                waiting.STATE_CHANGE if launched else waiting.Pace(30),
                 passing,
             )
         except AwsError as error:

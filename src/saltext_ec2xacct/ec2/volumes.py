@@ -12,6 +12,7 @@ import yaml
 from saltext_ec2xacct import spelling
 from saltext_ec2xacct import values
 from saltext_ec2xacct.ec2 import attachments
+from saltext_ec2xacct.ec2 import holders
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.ec2 import model
@@ -211,13 +212,74 @@ def attach(
             account, "AttachVolume", VolumeId=volume_id, InstanceId=instance_id, Device=device
         )
 
+    def once_device_is_free() -> None:
+        holders.outlast(
+            lambda: waiting.ride_out(send, pace, lambda error: error.code == "IncorrectState"),
+            pace,
+            lambda error: error.code == "InvalidParameterValue" and "already in use" in str(error),
+            lambda: _is_leaving_device(instances.by_id(account, instance_id), device),
+        )
+
     try:
-        waiting.ride_out(send, pace, lambda error: error.code == "IncorrectState")
+        _once_free(account, volume_id, once_device_is_free, pace)
     except AwsError as error:
         # A resent call is refused if the first, whose reply was lost, did the work.
         item = _by_id(account, volume_id) if error.uncertain else None
         if item is None or query.text(item, "attachmentSet/item/instanceId") != instance_id:
             raise
+
+
+def _is_leaving_device(instance: Instance | None, device: str) -> bool | None:
+    for disk in instance.item.iterfind("blockDeviceMapping/item") if instance else ():
+        if query.text(disk, "deviceName") == device:
+            return query.text(disk, "ebs/status") == "detaching"
+    return None
+
+
+def _once_free(
+    account: Account, volume_id: str, call: Callable[[], object], pace: waiting.Pace
+) -> None:
+    """Make a call on a volume, waiting if it is detaching or its instance is shutting down."""
+
+    def is_leaving() -> bool | None:
+        item = _by_id(account, volume_id)
+        attachment = None if item is None else item.find("attachmentSet/item")
+        if attachment is None:
+            return None
+        if query.text(attachment, "status") in ("detaching", "detached"):
+            return True
+        holder = instances.by_id(account, query.text(attachment, "instanceId"))
+        return None if holder is None else not holder.live
+
+    holders.outlast(call, pace, lambda error: error.code == "VolumeInUse", is_leaving)
+
+
+def delete(account: Account, volume_id: str, pace: waiting.Pace) -> None:
+    """Delete a volume, once it has been made or has come free."""
+
+    def send() -> None:
+        waiting.while_refused(
+            lambda: query.call(account, "DeleteVolume", VolumeId=volume_id),
+            waiting.SETTLING,
+            lambda error: error.code == "IncorrectState" and not error.uncertain,
+        )
+
+    _once_free(account, volume_id, send, pace)
+
+
+def await_change(
+    account: Account, volume_id: str, changes: query.Params, pace: waiting.Pace
+) -> None:
+    """Wait until a volume shows these parameters of ModifyVolume, once past ``modifying``."""
+    wanted = {name[0].lower() + name[1:]: str(value) for name, value in changes.items()}
+
+    def probe() -> bool | None:
+        item = _by_id(account, volume_id)
+        if item is None:
+            return None
+        return {path: query.text(item, path) for path in wanted} == wanted or None
+
+    waiting.until(probe, pace, f"volume {volume_id} to show its change")
 
 
 def create_and_attach(

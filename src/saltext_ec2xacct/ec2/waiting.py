@@ -33,12 +33,15 @@ class Pace:
 
     def pause(self, attempt: int) -> float:
         if self.interval is None:
-            return min(0.5 * 1.2 ** min(attempt, 20), _LONGEST_DEFAULT_PAUSE)
+            # The first repeat goes at once, so a lag as short as one call costs no pause.
+            return min(0.5 * 1.2 ** min(attempt, 20), _LONGEST_DEFAULT_PAUSE) if attempt else 0
         return self.interval * min(self.multiplier, 10) ** min(attempt, 20)
 
 
 #: For an id that EC2 has only just given out.
 SETTLING = Pace(120)
+#: For an instance to stop or end. One that ignores the power button is given some minutes.
+STATE_CHANGE = Pace(600)
 
 
 class _Wait:
@@ -104,5 +107,17 @@ def ride_out(
         except Failure as error:
             lagging = isinstance(error, AwsError) and passing(error)
             if not (wait.is_brief_outage(error) or lagging) or not wait.pause():
+                raise
+            log.info("Trying again after: %s", error)
+
+
+def while_refused(call: Callable[[], T], pace: Pace, passing: Callable[[AwsError], bool]) -> T:
+    """Repeat a call that is refused for a reason that should pass. An outage fails at once."""
+    wait = _Wait(pace)
+    while True:
+        try:
+            return call()
+        except AwsError as error:
+            if not passing(error) or not wait.pause():
                 raise
             log.info("Trying again after: %s", error)

@@ -66,7 +66,7 @@ def detach_volume(call: Call) -> Pair:
 
 def delete_volume(call: Call) -> Pair:
     call.takes("volume_id")
-    query.call(call.account, "DeleteVolume", VolumeId=call.word("volume_id"))
+    volumes.delete(call.account, call.word("volume_id"), _pace(call))
     return query.pair(call.account, "DeleteVolume")
 
 

@@ -15,6 +15,7 @@ from saltext_ec2xacct.sandbox import front
 from saltext_ec2xacct.sandbox import organization
 from saltext_ec2xacct.sandbox.ec2 import listing
 from saltext_ec2xacct.sandbox.ec2 import network
+from saltext_ec2xacct.sandbox.ec2 import transitions
 from saltext_ec2xacct.sandbox.ec2 import volume_types
 from saltext_ec2xacct.sandbox.ec2 import zones
 from saltext_ec2xacct.sandbox.ec2.job import Job
@@ -334,6 +335,7 @@ class AwsSandbox:
                 if account not in (None, place[0]) or region not in (None, place[1]):
                     continue
                 job = self._job(*place)
+                transitions.settle(job)
                 for instance in job.store.all_instances():
                     tags, state = listing.tags_of(job, instance.id), listing.state_of(job, instance)
                     if not live or state not in ("shutting-down", "terminated"):

@@ -2,6 +2,7 @@
 
 import collections
 import time
+from collections.abc import Callable
 from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -46,6 +47,9 @@ class Habits:
     unknown_for: float = 0
     #: Seconds for which a new instance is pending, with no public address.
     pending_for: float = 0
+    #: How many reads or refused calls, in its account and region, a state such as ``stopping``
+    #: or ``attaching`` lasts for. With 0, every change is finished at once.
+    transition_calls: int = 1
     #: Whether a pending instance lists no disks.
     late_disks: bool = False
     #: KMS keys with which a new volume vanishes.
@@ -95,12 +99,22 @@ class Image:
 
 
 @dataclass
+class Transition:
+    """What is left of a passing state."""
+
+    calls_left: int
+    finish: Callable[[], object]
+
+
+@dataclass
 class Place:
     """One region of one account."""
 
     born: dict[str, float] = field(default_factory=dict)
     tokens: dict[tuple[str, str], tuple[Params, Reply]] = field(default_factory=dict)
     launches: Bucket | None = None
+    #: By the resource's id and the state's name.
+    transitions: dict[tuple[str, str], Transition] = field(default_factory=dict)
     spot_requests: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: The request of each spot instance that another has replaced.
     replaced_spots: dict[str, str] = field(default_factory=dict)

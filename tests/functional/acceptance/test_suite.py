@@ -14,6 +14,7 @@ import pytest
 from acceptance import expecting
 from acceptance import report
 from acceptance import suite
+from acceptance import transitions
 from acceptance.accounts import RUN_TAG
 from saltext_ec2xacct.sandbox import guests
 from saltext_ec2xacct.sandbox.salt import Result
@@ -115,6 +116,9 @@ def user(salt_sandbox):
 @pytest.mark.slow
 def test_every_check_passes_and_only_what_is_tagged_is_made_or_touched(user):
     user.aws.habits.unknown_for, user.aws.habits.pending_for = 0.1, 0.2
+    user.aws.client("iam", ACCOUNTS[0]).create_instance_profile(
+        InstanceProfileName=transitions.PROFILE
+    )
 
     result = user.run("run", "--lag=0.2")
 

@@ -116,6 +116,7 @@ class Run:
 def configure(salt, deploy):
     aws, ec2 = salt.aws, salt.aws.client("ec2", PROD)
     aws.habits.console_output = "booted\n"
+    aws.habits.transition_calls = 0  # Or what each driver shows would depend on its count of calls.
     ec2.create_key_pair(KeyName="ops", KeyType="ed25519")
     vpc = ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
     subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="10.0.1.0/24", AvailabilityZone=ZONE)["Subnet"]

@@ -129,7 +129,7 @@ def test_a_volume_that_kms_refuses_fails_soon(fleet, ec2, clock):
     )
 
     assert "KMS key" in message
-    assert clock.monotonic() < 60
+    assert clock.monotonic() <= 60  # One pause while the instance is pending, then 45 s.
     assert resources(fleet.aws, PROD) == set()
 
 

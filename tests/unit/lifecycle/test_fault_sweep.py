@@ -30,7 +30,8 @@ def sweep(fleet, monkeypatch, caplog):
 @pytest.mark.parametrize("how", HOWS)
 def test_each_call_of_a_create_fails_in_turn(sweep, how):
     sweep.create(sweep.new_name())
-    calls = sweep.calls_of(sweep.create, sweep.new_name())
+    sweep.empty_account()
+    calls = sweep.calls_of(sweep.create, sweep.with_bystanders(sweep.new_name()))
     assert {"AssumeRole", "AllocateAddress", "AttachVolume"} <= {call[0] for call in calls}
 
     for call, length in cases(calls, how):

@@ -113,7 +113,7 @@ def test_every_event_is_fired_and_every_main_key_is_read(fleet, tmp_path, monkey
         )
         fleet.client().profile("prod-web", ["NAME"])
     driver.function(fleet, "stop", name="NAME")
-    assert driver.function(fleet, "list_nodes_select") == {"NAME": {"state": "stopped"}}
+    assert driver.function(fleet, "list_nodes_select") == {"NAME": {"state": "stopping"}}
     driver.function(fleet, "start", name="NAME")
     driver.function(fleet, "destroy", name="NAME")
     other = fleet.aws.add_instance(PROD, "NAME")

@@ -343,7 +343,8 @@ def test_sizes_change_only_with_allow_stop_and_one_host_at_a_time(fleet, ec2, pa
 
     apply(fleet, **pair)
 
-    assert writes(fleet) == ["StopInstances", "ModifyInstanceAttribute", "StartInstances"] * 2
+    starts = ["StartInstances"] * 2  # The first is refused, since the type has only just changed.
+    assert writes(fleet) == ["StopInstances", "ModifyInstanceAttribute", *starts] * 2
     assert size_and_state(ec2) == size_and_state(ec2, "web2") == ("t3.large", "running")
 
 
@@ -402,7 +403,7 @@ def test_the_next_apply_starts_a_host_that_a_killed_resize_left_stopped(
     fleet, ec2, pair, allow_stop, size
 ):
     kill_once_stopped(fleet, pair)
-    assert differences(plan(fleet))["state"] == ("stopped", "running", "in_place")
+    assert differences(plan(fleet))["state"] == ("stopping", "running", "in_place")
 
     report = apply(fleet, allow_stop=allow_stop)
 

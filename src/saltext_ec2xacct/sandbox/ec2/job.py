@@ -83,8 +83,13 @@ class Job:
     def is_known(self, resource_id: str) -> bool:
         return self.admin or self.place.age(resource_id) >= self.world.habits.unknown_for
 
+    def is_in(self, resource_id: str, state: str) -> bool:
+        """Tell whether a resource is passing through a state that ``transitions`` began."""
+        return (resource_id, state) in self.place.transitions
+
     def is_pending(self, instance: Any) -> bool:
         young = self.place.age(instance.id) < self.world.habits.pending_for
+        young = young or self.is_in(instance.id, "pending")
         return bool(instance.state == "pending" or (young and instance.state == "running"))
 
     def instance(self, instance_id: str) -> Any:

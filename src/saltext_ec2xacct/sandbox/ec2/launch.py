@@ -9,6 +9,7 @@ from saltext_ec2xacct.sandbox.ec2 import images
 from saltext_ec2xacct.sandbox.ec2 import listing
 from saltext_ec2xacct.sandbox.ec2 import network
 from saltext_ec2xacct.sandbox.ec2 import tags
+from saltext_ec2xacct.sandbox.ec2 import transitions
 from saltext_ec2xacct.sandbox.ec2 import volumes
 from saltext_ec2xacct.sandbox.ec2.job import Job
 from saltext_ec2xacct.sandbox.ec2.job import clash
@@ -105,7 +106,9 @@ def _check_network(job: Job) -> None:
         if not job.store.get_security_group_from_name(name):
             raise Refusal("InvalidGroup.NotFound", f"The security group '{name}' does not exist")
     network.check_groups(job, job.params.get("SubnetId"), ids)
+    network.check_address_is_free(job, job.params)
     for entry in entries:
+        network.check_address_is_free(job, entry)
         supplied = entry.get("NetworkInterfaceId")
         if "AssociatePublicIpAddress" in entry and (supplied or len(entries) > 1):
             raise clash("associatePublicIpAddress needs a single, new network interface.")
@@ -131,6 +134,7 @@ def _for_moto(job: Job, image: Image | None) -> Params:
 def _finish(job: Job, instance: Any, image: Image | None, disks: list[Params]) -> None:
     """Do what moto leaves out."""
     job.note_birth(instance.id)
+    transitions.begin(job, instance.id, "pending")
     instance.client_token = job.params.get("ClientToken", "")
     instance.disable_api_termination = wire.is_true(job.params.get("DisableApiTermination"))
     instance.add_tags(tags.specified(job, "instance"))

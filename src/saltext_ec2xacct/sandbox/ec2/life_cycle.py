@@ -2,26 +2,53 @@
 
 import dataclasses
 import datetime
+import functools
 
 from saltext_ec2xacct.sandbox.ec2 import features
 from saltext_ec2xacct.sandbox.ec2 import launch
 from saltext_ec2xacct.sandbox.ec2 import listing
+from saltext_ec2xacct.sandbox.ec2 import modifying
 from saltext_ec2xacct.sandbox.ec2 import network
+from saltext_ec2xacct.sandbox.ec2 import transitions
 from saltext_ec2xacct.sandbox.ec2.job import Job
 from saltext_ec2xacct.sandbox.ec2.job import clash
 from saltext_ec2xacct.sandbox.ec2.job import document
+from saltext_ec2xacct.sandbox.ec2.job import invalid
 from saltext_ec2xacct.sandbox.wire import Refusal
 
 
 def start_or_stop(job: Job) -> bytes:
-    for instance_id in job.members("InstanceId"):
-        if job.instance(instance_id).state in ("shutting-down", "terminated"):
-            raise Refusal("IncorrectInstanceState", f"The instance '{instance_id}' has ended.")
-    for instance in map(job.instance, job.members("InstanceId")):
-        if job.action == "StartInstances" and instance.state == "stopped":
+    starting = job.action == "StartInstances"
+    instances = [job.instance(instance_id) for instance_id in job.members("InstanceId")]
+    before = [listing.state_of(job, instance) for instance in instances]
+    for instance, state in zip(instances, before, strict=True):
+        if state in ("shutting-down", "terminated", "stopping" if starting else "pending"):
+            raise Refusal("IncorrectInstanceState", f"The instance '{instance.id}' is {state}.")
+        if starting and job.is_in(instance.id, modifying.NEW_TYPE):
+            raise invalid("LaunchPlan instance type does not match attribute value")
+    changes = []
+    for instance, state in zip(instances, before, strict=True):
+        now = state
+        if starting and state == "stopped":
             features.check_start(instance)
+            now = "pending"
             instance.launch_time = datetime.datetime.now(datetime.timezone.utc)
-    return job.passed_on()
+            instance.start()
+            transitions.begin(job, instance.id, now)
+        elif not starting and state == "running":
+            now = "stopping"
+            listing.set_state(instance, now)
+            transitions.begin(job, instance.id, now, instance.stop)
+        changes.append(_change(instance.id, state, now))
+    return document({"instancesSet": changes})
+
+
+def _change(instance_id: str, before: str, now: str) -> dict[str, object]:
+    return {
+        "instanceId": instance_id,
+        "currentState": listing.state_document(now),
+        "previousState": listing.state_document(before),
+    }
 
 
 def terminate(job: Job) -> bytes:
@@ -39,17 +66,15 @@ def terminate(job: Job) -> bytes:
     changes = []
     for instance in instances:
         before = listing.state_of(job, instance)
-        if before != "terminated":
-            network.end_with_interfaces(job, instance)
+        if before != "terminated" and not job.is_in(instance.id, "shutting-down"):
+            transitions.settle(job, instance.id)
+            # Until it has ended, it holds its volumes, interfaces and addresses.
+            listing.set_state(instance, "shutting-down")
+            end = functools.partial(network.end_with_interfaces, job, instance)
+            transitions.begin(job, instance.id, "shutting-down", end)
             _reopen_spot_request(job, instance.id, instance.image_id)
         now = "terminated" if before == "terminated" else "shutting-down"
-        changes.append(
-            {
-                "instanceId": instance.id,
-                "currentState": listing.state_document(now),
-                "previousState": listing.state_document(before),
-            }
-        )
+        changes.append(_change(instance.id, before, now))
     return document({"instancesSet": changes})
 
 

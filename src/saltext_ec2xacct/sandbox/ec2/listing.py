@@ -12,8 +12,13 @@ from saltext_ec2xacct.sandbox.ec2.job import document
 from saltext_ec2xacct.sandbox.ec2.job import invalid
 from saltext_ec2xacct.sandbox.ec2.job import matcher
 from saltext_ec2xacct.sandbox.ec2.job import put
+from saltext_ec2xacct.sandbox.wire import Refusal
 
 _GONE = ("ipAddress", "privateIpAddress", "subnetId", "vpcId")
+_INTERFACE_FILTERS = {
+    "network-interface.network-interface-id": "id",
+    "network-interface.addresses.private-ip-address": "private_ip_address",
+}
 _CODES = {
     "pending": 0,
     "running": 16,
@@ -59,12 +64,22 @@ def state_of(job: Job, instance: Any) -> str:
     return "pending" if job.is_pending(instance) else str(instance.state)
 
 
+def require_settled(job: Job, instance: Any) -> None:
+    if (state := state_of(job, instance)) not in ("running", "stopped"):
+        raise Refusal("IncorrectInstanceState", f"The instance '{instance.id}' is {state}.")
+
+
 def set_state(instance: Any, name: str) -> None:
     instance.instance_state.name, instance.instance_state.code = name, _CODES[name]
 
 
 def state_document(name: str) -> dict[str, Any]:
     return {"code": _CODES[name], "name": name}
+
+
+def attachment_state(job: Job, volume_id: str) -> str:
+    passing = (state for state in ("detaching", "attaching") if job.is_in(volume_id, state))
+    return next(passing, "attached")
 
 
 def tags_of(job: Job, resource_id: str) -> dict[str, str]:
@@ -83,6 +98,11 @@ def _test(job: Job, name: str, values: list[str]) -> Callable[[Any], bool]:
         requests = job.place.spot_requests
         launched = {requests[key]["instanceId"] for key in requests if matches(key)}
         return lambda instance: instance.id in launched
+    if trait := _INTERFACE_FILTERS.get(name):
+        return lambda instance: any(
+            nic.instance is instance and matches(getattr(nic, trait))
+            for nic in instance.nics.values()
+        )
     if attribute := {"client-token": "client_token", "instance-id": "id"}.get(name):
         return lambda instance: matches(getattr(instance, attribute))
     passing = job.store.describe_instances({name: values})
@@ -141,6 +161,8 @@ def _correct(job: Job, instance: Any, item: ET.Element, pending: bool) -> None:
         replaced = job.place.replaced_spots.get(instance.id) == request_id
         if replaced or request["instanceId"] == instance.id:
             put(item, "spotInstanceRequestId", request_id)
+    for disk in item.iterfind("blockDeviceMapping/item/ebs"):
+        put(disk, "status", attachment_state(job, disk.findtext("volumeId") or ""))
     gone: tuple[str, ...] = ()
     emptied: tuple[str, ...] = ()
     if pending:

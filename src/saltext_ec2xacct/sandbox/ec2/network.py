@@ -8,6 +8,7 @@ from saltext_ec2xacct.sandbox.ec2 import zones
 from saltext_ec2xacct.sandbox.ec2.job import Job
 from saltext_ec2xacct.sandbox.ec2.job import inside
 from saltext_ec2xacct.sandbox.ec2.job import not_found
+from saltext_ec2xacct.sandbox.wire import Params
 from saltext_ec2xacct.sandbox.wire import Refusal
 
 _FIRST_ELASTIC = ipaddress.ip_address("127.200.0.0")
@@ -37,7 +38,16 @@ def check_groups(job: Job, subnet_id: str | None, group_ids: list[str]) -> None:
             raise Refusal("InvalidParameter", message)
 
 
+def check_address_is_free(job: Job, params: Params) -> None:
+    """Refuse a private address that an interface of the subnet has."""
+    address, subnet_id = params.get("PrivateIpAddress"), params.get("SubnetId")
+    for held in job.store.enis.values() if address else ():
+        if (held.private_ip_address, held.subnet.id) == (address, subnet_id):
+            raise Refusal("InvalidIPAddress.InUse", f"Address {address} is in use.")
+
+
 def create_interface(job: Job) -> bytes:
+    check_address_is_free(job, job.params)
     check_groups(job, job.params.get("SubnetId"), job.members("SecurityGroupId"))
     params = dict(job.params)
     listed = job.structures("PrivateIpAddresses")

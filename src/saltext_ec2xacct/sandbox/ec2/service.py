@@ -17,6 +17,7 @@ from saltext_ec2xacct.sandbox.ec2 import network
 from saltext_ec2xacct.sandbox.ec2 import paging
 from saltext_ec2xacct.sandbox.ec2 import spot_requests
 from saltext_ec2xacct.sandbox.ec2 import tags
+from saltext_ec2xacct.sandbox.ec2 import transitions
 from saltext_ec2xacct.sandbox.ec2 import volumes
 from saltext_ec2xacct.sandbox.ec2 import zones
 from saltext_ec2xacct.sandbox.ec2.job import Job
@@ -42,8 +43,10 @@ _HANDLERS: dict[str, Callable[[Job], bytes]] = {
     "CreateVolume": volumes.create,
     "DeleteNetworkInterface": network.delete_interface,
     "DeleteTags": tags.delete,
+    "DeleteVolume": volumes.delete,
     "DescribeAddresses": network.describe_addresses,
     "DescribeAvailabilityZones": zones.describe,
+    "DescribeIamInstanceProfileAssociations": modifying.describe_profiles,
     "DescribeImages": paging.paged(images.describe, "ImageId"),
     "DescribeInstanceTypes": paging.instance_types,
     "DescribeInstances": listing.describe,
@@ -53,7 +56,9 @@ _HANDLERS: dict[str, Callable[[Job], bytes]] = {
     "DescribeSubnets": paging.paged(Job.passed_on, "SubnetId"),
     "DescribeTags": paging.paged(Job.passed_on),
     "DescribeVolumes": paging.paged(volumes.describe, "VolumeId"),
+    "DescribeVolumesModifications": volumes.describe_modifications,
     "DetachVolume": volumes.detach,
+    "DisassociateIamInstanceProfile": modifying.disassociate_profile,
     "GetConsoleOutput": console.output,
     "GetPasswordData": console.password,
     "ModifyInstanceAttribute": modifying.attribute,
@@ -85,6 +90,24 @@ def answer(request: Request, world: World) -> Reply:
 
 
 def run(job: Job) -> Reply:
+    """Answer a call. An administrator, such as a test that inspects, finds everything settled."""
+    if job.admin:
+        transitions.settle(job)
+    try:
+        reply = _carry_out(job)
+    except Refusal:
+        transitions.advance(job)
+        raise
+    if _is_read(job):
+        transitions.advance(job)
+    return reply
+
+
+def _is_read(job: Job) -> bool:
+    return job.action.startswith(("Describe", "Get"))
+
+
+def _carry_out(job: Job) -> Reply:
     _limit_launches(job)
     if wire.is_true(job.params.get("DryRun")):
         # All that EC2 promises of a dry run is the permission check.
@@ -98,7 +121,7 @@ def run(job: Job) -> Reply:
     tags.check_specifications(job)
     if job.world.habits.invent_missing:
         inventing.supply(job)
-    if not job.action.startswith(("Describe", "Get")):
+    if not _is_read(job):
         job.place.rendered.clear()
     content = _HANDLERS.get(job.action, Job.passed_on)(job) or b"<return>true</return>"
     root, namespace = f"{job.action}Response", "http://ec2.amazonaws.com/doc/2016-11-15/"

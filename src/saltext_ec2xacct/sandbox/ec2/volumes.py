@@ -4,10 +4,13 @@ from typing import Any
 
 from saltext_ec2xacct.sandbox import wire
 from saltext_ec2xacct.sandbox.ec2 import encryption
+from saltext_ec2xacct.sandbox.ec2 import listing
 from saltext_ec2xacct.sandbox.ec2 import tags
+from saltext_ec2xacct.sandbox.ec2 import transitions
 from saltext_ec2xacct.sandbox.ec2 import volume_types
 from saltext_ec2xacct.sandbox.ec2.job import Job
 from saltext_ec2xacct.sandbox.ec2.job import clash
+from saltext_ec2xacct.sandbox.ec2.job import document
 from saltext_ec2xacct.sandbox.ec2.job import inside
 from saltext_ec2xacct.sandbox.ec2.job import invalid
 from saltext_ec2xacct.sandbox.ec2.job import not_found
@@ -32,15 +35,24 @@ def create(job: Job) -> bytes:
     root = job.moto()
     volume_id = root.findtext("volumeId") or ""
     job.note_birth(volume_id)
+    put(root, "status", "creating")
+    transitions.begin(job, volume_id, "creating")
     if job.params.get("KmsKeyId") in job.world.habits.refused_keys:
         job.store.delete_volume(volume_id)  # EC2 asks KMS only after it has answered.
     return inside(root)
 
 
 def describe(job: Job) -> bytes:
-    """Say which volumes go with their instance, which moto shows only on the instance."""
+    """Show passing states, and which volumes go with their instance, which moto leaves out."""
     root = job.moto()
+    for item in root.iterfind("volumeSet/item"):
+        volume = job.store.volumes[item.findtext("volumeId")]
+        if job.is_in(volume.id, "creating"):
+            put(item, "status", "creating")
+        if job.is_in(volume.id, "modifying"):
+            put(item, "size", str(volume.modifications[-1].original_size or volume.size))
     for item in root.iterfind("volumeSet/item/attachmentSet/item"):
+        put(item, "status", listing.attachment_state(job, item.findtext("volumeId") or ""))
         instance = job.instance(item.findtext("instanceId") or "")
         disk = instance.block_device_mapping.get(item.findtext("device"))
         put(item, "deleteOnTermination", wire.xml(bool(disk and disk.delete_on_termination)))
@@ -48,16 +60,44 @@ def describe(job: Job) -> bytes:
     return inside(root)
 
 
-def modify(job: Job) -> bytes:
+def _made_volume(job: Job) -> Any:
     volume = _volume(job)
-    if int(job.params.get("Size", volume.size)) < volume.size:
-        raise invalid("New size cannot be smaller than existing size")
-    volume_types.prepare_change(job, volume)
+    if job.is_in(volume.id, "creating"):
+        raise Refusal("IncorrectState", f"{volume.id} is 'creating'.")
+    return volume
+
+
+def delete(job: Job) -> bytes:
+    _made_volume(job)
     return job.passed_on()
 
 
+def modify(job: Job) -> bytes:
+    volume = _made_volume(job)
+    if job.is_in(volume.id, "modifying"):
+        message = f"Volume {volume.id} cannot be modified in modification state MODIFYING"
+        raise Refusal("IncorrectModificationState", message)
+    if int(job.params.get("Size", volume.size)) < volume.size:
+        raise invalid("New size cannot be smaller than existing size")
+    volume_types.prepare_change(job, volume)
+    root = job.moto()
+    transitions.begin(job, volume.id, "modifying")
+    for modification in root.iterfind("volumeModification"):
+        put(modification, "modificationState", "modifying")
+    return inside(root)
+
+
+def describe_modifications(job: Job) -> bytes:
+    root = job.moto()
+    latest = {item.findtext("volumeId"): item for item in root.iterfind("volumeModificationSet/*")}
+    for volume_id, item in latest.items():
+        if job.is_in(volume_id or "", "modifying"):
+            put(item, "modificationState", "modifying")
+    return inside(root)
+
+
 def attach(job: Job) -> bytes:
-    volume, instance = _volume(job), job.instance(job.params.get("InstanceId", ""))
+    volume, instance = _made_volume(job), job.instance(job.params.get("InstanceId", ""))
     if volume.attachment:
         raise Refusal("VolumeInUse", f"{volume.id} is already attached to an instance")
     if instance.state not in ("running", "stopped") or job.is_pending(instance):
@@ -66,16 +106,30 @@ def attach(job: Job) -> bytes:
         raise Refusal("InvalidVolume.ZoneMismatch", f"{volume.id} is in another zone.")
     if job.params.get("Device") in instance.block_device_mapping:
         raise invalid(f"Attachment point {job.params['Device']} is already in use")
-    return job.passed_on()
+    content = job.passed_on()
+    transitions.begin(job, volume.id, "attaching")
+    return content
 
 
 def detach(job: Job) -> bytes:
-    attachment = _volume(job).attachment
+    volume = _volume(job)
+    attachment = volume.attachment
     if not attachment:
         raise Refusal("IncorrectState", "The volume is in the 'available' state.")
     if job.params.get("InstanceId") not in (None, attachment.instance.id):
         raise Refusal("InvalidAttachment.NotFound", "The volume is not attached to that instance.")
-    return inside(job.moto({"InstanceId": attachment.instance.id, **job.params}))
+    if job.params.get("Device") not in (None, attachment.device):
+        raise Refusal("InvalidAttachment.NotFound", "The volume is not attached at that device.")
+    instance_id, device = attachment.instance.id, attachment.device
+
+    def finish() -> None:
+        if volume.attachment is attachment:  # Or its instance has ended meanwhile.
+            job.store.detach_volume(volume.id, instance_id, device)
+
+    transitions.begin(job, volume.id, "detaching", finish)
+    return document(
+        {"volumeId": volume.id, "instanceId": instance_id, "device": device, "status": "detaching"}
+    )
 
 
 def disks_of_launch(job: Job, image: Image | None) -> list[Params]:
