@@ -97,9 +97,9 @@ class CloudConfig:
             raise ConfigError(f"There is no ec2 provider named {alias!r}.")
         return self.providers[alias]
 
-    def option(self, key: str, _default: object = None) -> Any:
+    def option(self, key: str) -> Any:
         """Read a setting of the main cloud file, as its declared kind or its default."""
-        value, where = links.main_switch(self.opts, self.sources, key), f"Cloud option {key}"
+        value, where = links.main_setting(self.opts, self.sources, key), f"Cloud option {key}"
         values.refuse_link(value, where)
         return table.SETTINGS[key].read(value, where)
 

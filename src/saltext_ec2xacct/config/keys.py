@@ -17,8 +17,7 @@ KNOWN = frozenset(table.names(lambda setting: setting.scope != "salt"))
 #: Salt's own, some of which look like slips for ours.
 _CORE = ("profile", "profiles", *table.in_scope("salt"))
 
-OTHER_NAMES = {name: setting.other_names for name, setting in table.SETTINGS.items()}
-_SYNONYMS = {other: ours for ours, others in OTHER_NAMES.items() for other in others}
+_SYNONYMS = {other: key for key in table.SETTINGS for other in table.SETTINGS[key].other_names}
 
 
 def slips(keys: Iterable[object], *, in_provider: bool = False) -> dict[str, str]:

@@ -43,8 +43,8 @@ def main_location(opts: Document, sources: Sources) -> object:
     return restore({"location": opts.get("location")}, [sources.main.content])["location"]
 
 
-def main_switch(opts: Document, sources: Sources, key: str) -> object:
-    """Give a switch of the main cloud file, or the dead link that stood for it."""
+def main_setting(opts: Document, sources: Sources, key: str) -> object:
+    """Give a setting of the main cloud file, or the dead link that stood for it."""
     return restore({key: opts.get(key)}, [sources.main.content], [key], [key])[key]
 
 

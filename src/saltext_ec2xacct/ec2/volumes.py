@@ -25,22 +25,15 @@ from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
+from saltext_ec2xacct.settings import table
 
 log = logging.getLogger(__name__)
 
-#: Stock's name for each parameter of CreateVolume.
-_PARAMETERS = {
-    "size": "Size",
-    "snapshot": "SnapshotId",
-    "type": "VolumeType",
-    "iops": "Iops",
-    "throughput": "Throughput",
-    "encrypted": "Encrypted",
-    "kmskeyid": "KmsKeyId",
-}
-KEYS = (*_PARAMETERS, "device", "tags", "volume_id")
+KEYS = table.within("volumes")
+#: The parameter of CreateVolume that each key is sent as.
+_PARAMETERS = {key: setting.parameter for key, setting in KEYS.items() if setting.parameter}
 _SYNONYMS = {name: key for key, name in _PARAMETERS.items()}
-_SYNONYMS |= {"DeviceName": "device", "VolumeSize": "size"}
+_SYNONYMS |= {other: key for key, setting in KEYS.items() for other in setting.other_names}
 _FIXED_SPEED = ("gp2", "st1", "sc1", "standard")
 #: The types that are known to take no such setting. Any newer type is sent what is stated.
 _REFUSED_BY = {"iops": _FIXED_SPEED, "throughput": (*_FIXED_SPEED, "io1", "io2")}

@@ -12,7 +12,6 @@ import salt.utils.yaml
 
 from saltext_ec2xacct import spelling
 from saltext_ec2xacct import values
-from saltext_ec2xacct.config import keys
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import tags
 from saltext_ec2xacct.ec2.instances import Instance
@@ -26,12 +25,13 @@ from saltext_ec2xacct.hosts.targets import changes_something
 from saltext_ec2xacct.identity.account import Account
 from saltext_ec2xacct.master.events import Place
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.settings import table
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _AIMING = ("name", "instance_id")
-_SYNONYMS = dict.fromkeys(keys.OTHER_NAMES["location"], "location")
+_SYNONYMS = dict.fromkeys(table.SETTINGS["location"].other_names, "location")
 
 
 @dataclass

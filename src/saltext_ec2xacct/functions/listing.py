@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable
 from collections.abc import Mapping
 
-from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2.instances import Instance
@@ -43,7 +42,7 @@ def shaped(config: CloudConfig, query: str, instance: Instance) -> Node:
     node = instance.node()
     if query == "list_nodes_full":
         return node
-    selection = values.comma_words(config.opts.get("query.selection"), "query.selection")
+    selection = config.option("query.selection")
     if not selection:
         raise ConfigError("-S needs query.selection, a list of fields, in the main cloud file.")
     return {key: value for key, value in node.items() if key in selection}
@@ -86,9 +85,8 @@ def nodes(call: Call) -> dict[str, Node]:
 
 def _refresh_cache(master: Master, aliases: list[str], taken: Survey) -> None:
     config, cache = master.config, master.cache
-    option = "cache_event_strip_fields"
-    hidden = values.comma_words(config.opts.get(option), f"Cloud option {option}")
-    telling = config.option("diff_cache_events", False)
+    hidden = config.option("cache_event_strip_fields")
+    telling = config.option("diff_cache_events")
 
     def stripped(node: Mapping[str, object]) -> Node:
         return {key: value for key, value in node.items() if key not in hidden}

@@ -79,7 +79,7 @@ def wanted(sources: Sources, config: HostConfig) -> Host:
 def _locate(sources: Sources, blank: Host) -> Host:
     config, name = blank.config, blank.config.name
     alias = config.ours.alias if config.provider else None
-    unique = sources.config.option("unique_names", True)
+    unique = sources.config.option("unique_names")
 
     def unusable(status: Status, problem: str, found: Found | None = None) -> Host:
         return dataclasses.replace(blank, status=status, problem=problem, found=found)

@@ -88,7 +88,7 @@ def around(master: Master, configs: Sequence[HostConfig], detail: bool = False) 
     # The records come first, so that a host which is launched meanwhile is not missed by both.
     records = recorded(known, names | {own.minion_id for own in configs})
     launching, usual = search.regions_of(configs), config.usual_regions()
-    unique = config.option("unique_names", True)
+    unique = config.option("unique_names")
     asked = None if unique else [p for p in config.enabled if p.alias in launching]
     also = {a: [*launching.get(a, ()), *usual.get(a, ())] for a in launching | usual}
     survey = search.find(config, sorted(names), asked, also=also, detail=detail)

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 
-from saltext_ec2xacct import values
 from saltext_ec2xacct.config import redact
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.deploy import minion
@@ -109,7 +108,7 @@ def _joined_again(master: Master, host: Host, launch: Launch) -> Host:
 
 def _to_resume(master: Master, host: HostConfig) -> HostConfig:
     """Give the host with the settings of whatever deploy it still needs."""
-    deployed = host.settings().get("deploy", values.boolean, True)
+    deployed = host.settings()["deploy"]
     if deployed and minion.answers(master.config, host.minion_id):
         return dataclasses.replace(host, vm=host.vm | {"deploy": False, "inline_script": None})
     # Or Salt's installer would keep the key that the interrupted run delivered.

@@ -12,7 +12,6 @@ import shlex
 import uuid
 from collections.abc import Iterator
 
-from saltext_ec2xacct import values
 from saltext_ec2xacct.ec2 import addresses
 from saltext_ec2xacct.ec2 import attachments
 from saltext_ec2xacct.ec2 import instances
@@ -36,6 +35,7 @@ from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.runtime import failures
 from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.runtime import progress
+from saltext_ec2xacct.settings import table
 
 log = logging.getLogger(__name__)
 
@@ -92,10 +92,9 @@ class _Destruction:
         if host.status == "unknown":
             raise Failure(host.problem)
         self.name, self.record, self.key = host.name, host.record, host.key
-        self.release = host.config.settings().get("release_eips_on_destroy", values.boolean, False)
+        self.release = host.config.settings()["release_eips_on_destroy"]
         self.release &= not (self.record and self.record.addresses_lent)
-        rename = provider.settings.get("rename_on_destroy")
-        self.rename = values.is_unset(rename) or values.boolean(rename, "rename_on_destroy")
+        self.rename = table.read(provider.settings, "rename_on_destroy", provider.where)
         if recorded_key_only and self.key.proof == "name_only":
             doubt = "it is not recorded for this instance"
             self.key = dataclasses.replace(self.key, proof="doubtful", doubt=doubt)

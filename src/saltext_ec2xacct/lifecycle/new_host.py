@@ -42,7 +42,7 @@ class NewHost:
         elif self.login.deploy and local_master:
             master.keys.require_acceptable(self.host.minion_id)
         self.filters = {
-            suffix: EventFilter.of(master.config.opts.get("filter_events"), suffix)
+            suffix: EventFilter.of(master.config.option("filter_events"), suffix)
             for suffix in ("creating", "requesting", "created")
         }
         self.rollback = Rollback(account)

@@ -5,7 +5,6 @@ import pathlib
 import uuid
 from dataclasses import dataclass
 
-from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.master import files
@@ -32,14 +31,9 @@ class Master:
     def of(cls, config: CloudConfig) -> "Master":
         opts = config.opts
         files.belong_to(opts.get("user"))
-        keys, patience = MinionKeys.of(opts), opts.get("create_lock_timeout")
-        locks = Locks(
-            _records_folder(config, keys) / "locks",
-            values.number(
-                1800 if patience is None else patience, "Cloud option create_lock_timeout"
-            ),
-        )
-        caching = config.option("update_cachedir", False)
+        keys = MinionKeys.of(opts)
+        locks = Locks(_records_folder(config, keys) / "locks", config.option("create_lock_timeout"))
+        caching = config.option("update_cachedir")
         cache = NodeCache(pathlib.Path(opts["cachedir"]), caching, locks)
         return cls(config, keys, cache, locks, Events(opts["sock_dir"]))
 
@@ -60,11 +54,12 @@ class Master:
 
 
 def _records_folder(config: CloudConfig, keys: MinionKeys) -> pathlib.Path:
-    where, stated = "Cloud option ec2_records_dir", config.opts.get("ec2_records_dir")
-    values.refuse_link(stated, where)
-    if values.is_unset(stated):
+    if (stated := config.option("ec2_records_dir")) is None:
         return keys.folder / "ec2xacct"
-    folder = pathlib.Path(values.text(stated, where))
+    folder = pathlib.Path(stated)
     if not folder.is_absolute():
-        raise ConfigError(f"{where} must start with /, so that every command finds one folder.")
+        raise ConfigError(
+            "Cloud option ec2_records_dir must start with /, so that every command finds one "
+            "folder."
+        )
     return folder

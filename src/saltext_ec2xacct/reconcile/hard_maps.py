@@ -39,7 +39,7 @@ def strays(master: Master, whole_map: Map, aliases: Collection[str]) -> list[Hos
         for name in (key, overrides.get("name"), overrides.get("instance_id"))
         if name is not None
     }
-    everything = master.config.option("hard_map_everything", False)
+    everything = master.config.option("hard_map_everything")
     known, survey = lookup.sources(master), search.everything(master.config)
     search.refuse(survey.missed(aliases), "Nothing was created or destroyed.")
     if master.config.location_moved:  # A namesake could be in a region that -L has hidden.

@@ -35,7 +35,8 @@ MAIN = section(
     Setting(
         "ec2_records_dir",
         kinds.TEXT,
-        "The folder of the [records](records.md). By default, `ec2xacct` beside the minion keys.",
+        "The folder of the [records](records.md).",
+        default_doc="`ec2xacct` beside the minion keys",
     ),
     Setting(
         "create_lock_timeout",

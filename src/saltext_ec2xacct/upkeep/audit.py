@@ -184,7 +184,7 @@ class _Audit:
             elif host.status == "live" and host.key.shown != "accepted":
                 yield findings.no_key(host, found)
         live = [host for host, found in listed if found.instance.live]
-        yield from findings.namesakes(live, self._config.option("unique_names", True))
+        yield from findings.namesakes(live, self._config.option("unique_names"))
         for host, record in recorded:
             if host.status == "ended":
                 yield findings.ended(host, record)

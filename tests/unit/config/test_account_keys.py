@@ -9,7 +9,9 @@ from saltext_ec2xacct.config.cloud_files import CloudFiles
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.identity.settings import ACCOUNT_KEYS
 from saltext_ec2xacct.lifecycle import validation
+from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.override import callers
+from saltext_ec2xacct.settings import table
 from tests.support.fleet import DEV
 from tests.support.fleet import PROD
 
@@ -162,3 +164,19 @@ def test_strict_keys_makes_each_warning_about_keys_an_error(fleet, load):
     fleet.salt.configure("cloud", region="eu-west-1")
     with pytest.raises(ConfigError, match=r"main cloud file: 'region'.*mean aws_profile"):
         load().check_providers()
+
+
+def test_a_link_to_nothing_in_the_main_file_never_gives_the_default(fleet, load):
+    fleet.salt.configure("cloud", **dict.fromkeys(table.in_scope("main"), DEAD))
+    config = load()
+
+    for key in table.in_scope("main"):
+        with pytest.raises(ConfigError, match=f"Cloud option {key} is the link"):
+            config.option(key)
+
+
+def test_a_link_to_nothing_does_not_move_the_records_to_the_default_folder(fleet, load):
+    fleet.salt.configure("cloud", ec2_records_dir=DEAD)
+
+    with pytest.raises(ConfigError, match="ec2_records_dir is the link"):
+        Master.of(load())

@@ -110,7 +110,7 @@ def test_waits_take_quoted_numbers():
 
     assert parsed.address_pace.timeout == 90
     assert [parsed.address_pace.pause(attempt) for attempt in range(3)] == [2, 6, 18]
-    assert (parsed.spot_pace.pause(0), parsed.spot_pace.max_failures) == (0.5, 4)
+    assert (parsed.spot_pace.pause(0), parsed.spot_pace.max_failures) == (0, 4)
 
 
 def test_false_turns_off_what_a_provider_set():

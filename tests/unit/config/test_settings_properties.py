@@ -111,7 +111,7 @@ def places():
             lambda part: {"network_interfaces": [{"DeviceIndex": 0} | part]},
         ),
         "volumes": (
-            volumes.KEYS,
+            list(volumes.KEYS),
             lambda part: {"volumes": [{"device": "/dev/sdf", "size": 1} | part]},
         ),
         "spot_config": (
