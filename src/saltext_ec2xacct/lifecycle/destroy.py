@@ -191,7 +191,7 @@ class _Destruction:
                     f"To finish: {self._again}"
                 )
             else:
-                with contextlib.suppress(OSError):
+                with contextlib.suppress(Failure, OSError):
                     if before:
                         store.write(dataclasses.replace(before, revision=record.revision))
                     else:

@@ -54,6 +54,7 @@ class Updater:
             for size in (found for found in self._compare() if found.how == "stop"):
                 if size.refused:
                     raise Failure(size.refusal)
+                self._await_settled()
                 with interrupts.held():
                     interrupts.check()
                     self._comparison().resize(str(size.new)).run()
@@ -72,6 +73,12 @@ class Updater:
         self.instance = instances.get(self.account, self.instance.id)
         if not self.instance.live or self.name not in (self.instance.name, self.instance.id):
             raise Failure(f"{self.instance} has just been destroyed or renamed. Apply again.")
+
+    def _await_settled(self) -> None:
+        """Wait for a host that is starting or stopping, while a signal can still end the wait."""
+        if self.instance.state not in instances.SETTLED:
+            pace = waiting.STATE_CHANGE
+            self.instance = instances.await_settled(self.account, self.instance.id, pace)
 
     def _differences(self) -> list[Difference]:
         self._reread()
@@ -109,6 +116,8 @@ class Updater:
             settings = ", ".join(difference.setting for difference in settled)
             progress.phase(f"changing {settings}")
             try:
+                if settings.startswith(("iam_profile", "MetadataOptions")):
+                    self._await_settled()
                 with interrupts.held():  # Some changes take several calls.
                     interrupts.check()
                     change()

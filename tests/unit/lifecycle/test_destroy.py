@@ -126,7 +126,7 @@ def test_a_full_disk_leaves_nothing_in_aws_and_says_what_is_left(fleet, web1, mo
         fleet.client().destroy(["web1"])
 
     assert resources(fleet.aws, PROD) == set()
-    assert f"web1 ({web1}) is terminated. Its entry in the node cache was not" in caplog.text
+    assert f"web1 ({web1}) is terminated. Its record was not removed" in caplog.text
     fleet.client().destroy(["web1"])
     assert left(fleet) == []
 
