@@ -41,6 +41,10 @@ class HostConfig:
     key: Any
     #: As core hands it to ``create``.
     vm: dict[str, Any]
+    #: The stack that the command names. No file can state it.
+    stack: str | None = None
+    #: True in a plan, which may run where the keys of a deploy are not.
+    read_only: bool = False
 
     @property
     def name(self) -> str:

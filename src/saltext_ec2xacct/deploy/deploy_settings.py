@@ -82,7 +82,7 @@ def parse_as(method: Method, host: HostConfig, settings: Settings) -> Deploy:
         **values.mapping(opts.get("grains") or {}, "Cloud option grains"),
         **settings["grains"],
     }
-    trusted = trust.of(opts, settings, own)
+    trusted = trust.of(opts, settings, own, required=not host.read_only)
     minion = trusted.applied_to(minion)
     for key in ("id", "append_domain", "grains"):  # The first two are part of Host.minion_id.
         minion.pop(key, None)

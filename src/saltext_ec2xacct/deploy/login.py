@@ -32,12 +32,13 @@ class Login:
         return bool(self.options["deploy"])
 
 
-def parse(settings: Settings) -> Login:
+def parse(settings: Settings, with_keys: bool = True) -> Login:
+    """Read a login. Without ``with_keys``, the private keys need not be on this machine."""
     options = {key: settings[key] for key in table.names(lambda setting: setting.login_option)}
     by_login = settings["deploy_method"] == "ssh"
     options["deploy"] = options["deploy"] and by_login
     private_key = settings["private_key"] or settings["key_filename"]
-    if options["deploy"]:
+    if options["deploy"] and with_keys:
         _check_private_key(private_key, settings)
         if options["win_installer"] and not os.path.isfile(options["win_installer"]):
             raise ConfigError(f"{settings.at('win_installer')}: there is no such file.")
@@ -47,7 +48,7 @@ def parse(settings: Settings) -> Login:
         options=options,
         private_key=private_key,
         users=list(dict.fromkeys([*settings["ssh_username"], *_USUAL_USERS])),
-        gateway=_gateway(settings) if by_login else None,
+        gateway=_gateway(settings) if by_login and with_keys else None,
         ssh_interface=ssh_interface,
         salt_interface=_interface(settings, "salt_interface") or ssh_interface,
         password_deadline=_PASSWORD_DEADLINE

@@ -38,7 +38,7 @@ class Trust:
         return applied
 
 
-def of(opts: Document, settings: Settings, minion: Settings) -> Trust:
+def of(opts: Document, settings: Settings, minion: Settings, required: bool = True) -> Trust:
     """Read a host's trust. What its settings leave out is what this master needs."""
     hash_type = values.choice(
         minion["hash_type"], minion.at("hash_type"), sorted(hashlib.algorithms_guaranteed)
@@ -61,7 +61,7 @@ def of(opts: Document, settings: Settings, minion: Settings) -> Trust:
             f"{settings.where} needs master_sign_pub_file: this master has master_sign_pubkey, "
             "and no copy of the public key that verifies its signature."
         )
-    if not finger and not own_finger:
+    if required and not finger and not own_finger:
         raise ConfigError(
             f"{settings.where} needs master_finger, so that the host can tell its master from an "
             "impostor: this machine has no master key. On the master, salt-key -F master prints it."

@@ -1,5 +1,7 @@
 """Resolves the names in a profile, in the account and region that it launches in."""
 
+import functools
+import json
 import logging
 import time
 from collections.abc import Callable
@@ -22,6 +24,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 #: What was asked: a kind of lookup, and then its arguments.
 Key = tuple[str | None, ...]
+#: The kinds whose answers move on by design. A saved plan launches the answer that it has.
+MOVING = ("image", "image parameter", "template version", "template image")
+#: The kinds whose answers change only if someone changes the network, which voids a saved plan.
+NAMED = ("subnet name", "group name")
 
 
 def is_image_id(image: str) -> bool:
@@ -56,6 +62,8 @@ class Lookups:
     account: Account
     #: Answers so far, for this account and region alone. Plain data, so that it reaches workers.
     known: dict[Key, object] = field(default_factory=dict)
+    #: Whether what EC2 would resolve at the launch is resolved here, as a saved plan needs.
+    exact: bool = False
 
     def _once(self, key: Key, ask: Callable[[], T]) -> T:
         if key not in self.known:
@@ -158,6 +166,30 @@ class Lookups:
             return image
         reply = self.account.call("ssm", "GetParameter", Name=image.removeprefix("resolve:ssm:"))
         return str(reply["Parameter"]["Value"])
+
+    def pin(self, params: query.Params, where: str) -> None:
+        """Put into a request the template's version and the image that EC2 would choose now."""
+        image = params.get("ImageId")
+        if template := params.get("LaunchTemplate"):
+            asked = (json.dumps(template, sort_keys=True),)
+            read = functools.cache(functools.partial(self._template_version, dict(template), where))
+            image = image or self._needed(("template image", *asked), lambda: read()[1], where)
+            template["Version"] = self._needed(
+                ("template version", *asked), lambda: read()[0], where
+            )
+        if image and image.startswith("resolve:ssm:"):
+            ask = functools.partial(self._behind_parameter, image)
+            params["ImageId"] = self._needed(("image parameter", image), ask, f"{where}: image")
+
+    def _template_version(self, template: query.Params, where: str) -> tuple[str, str]:
+        """Give the number of a template's version, and its image."""
+        versions = [template.pop("Version", "$Default")]
+        operation = "DescribeLaunchTemplateVersions"
+        for item in self._items(
+            operation, "launchTemplateVersionSet", Versions=versions, **template
+        ):
+            return query.text(item, "versionNumber"), query.text(item, "launchTemplateData/imageId")
+        raise ConfigError(f"{where}: its launch template has no version {versions[0]}.")
 
     def check_zone(self, zone: str, where: str) -> None:
         def ask() -> list[str]:
@@ -290,12 +322,15 @@ class Lookups:
                 f"{where}: {', '.join(found)} are all named {name!r} in {self.account}, and the "
                 "VPC is not known. Give the id of one."
             )
+        self.known["group name", name, subnet_id] = found[0]
         return found[0]
 
     def check_group(self, name: str, where: str) -> None:
         """Check a name that EC2 will resolve itself, in the default VPC."""
         if self._precaution(("security group", name), lambda: self._groups(name)) == {}:
             raise self._no_group(name, self.account, where)
+        if self.exact:
+            self.group_id(name, None, where)
 
     @staticmethod
     def _no_group(name: str, place: object, where: str) -> ConfigError:

@@ -34,6 +34,8 @@ def resolve(spec: Spec, lookups: Lookups) -> Request:
     params = copy.deepcopy(spec.params)
     if spec.image and "ImageId" not in params:
         params["ImageId"] = lookups.image_id(spec.image, spec.image_owners, f"{spec.where}: image")
+    if lookups.exact:
+        lookups.pin(params, spec.where)
     zone = params.get("Placement", {}).get("AvailabilityZone")
     if zone:
         lookups.check_zone(zone, f"{spec.where}: availability_zone")

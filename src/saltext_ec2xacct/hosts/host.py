@@ -113,6 +113,13 @@ class Host:
         return self.config.vm.get("profile")
 
     @property
+    def stack(self) -> str | None:
+        """The stack that it is in. A rename takes it out, even one that was made in the console."""
+        live = self.found and self.instance.live
+        renamed = self.record and live and self.instance.name != self.record.name
+        return self.record.stack if self.record and not renamed else None
+
+    @property
     def alias(self) -> str:
         """The provider through which its instance is reached, or would be launched."""
         return self.found.aliases[0] if self.found else self.config.ours.alias

@@ -45,7 +45,8 @@ def is_free(host: Host, readopt: bool) -> bool:
 
 def check_key(master: Master, host: Host) -> None:
     """Refuse a deploy whose key cannot be accepted, and warn of a key that it will replace."""
-    master.keys.require_usable()
+    if not host.config.read_only:
+        master.keys.require_usable()
     if host.key_conflict:
         raise Failure(host.key_conflict)
     if host.key.accepted and not (host.record and host.key.proof == "recorded"):
@@ -68,7 +69,7 @@ def prepare(
     launches = {}
 
     def resolve(hosts: list[HostConfig]) -> None:
-        lookups = Lookups(hosts[0].ours.account(hosts[0].region))
+        lookups = master.lookups(hosts[0].ours.account(hosts[0].region))
         account_id, region = lookups.account.find_id(), lookups.account.region
         for number, host in enumerate(hosts):
             try:

@@ -91,6 +91,10 @@ class _Destruction:
         self.host = host = lookup.again(master, planned, self.instance)
         if host.status == "unknown":
             raise Failure(host.problem)
+        if planned.config.stack not in (None, host.stack):
+            raise Failure(
+                f"{host.name} has just left stack {planned.config.stack}, and is left alone."
+            )
         self.name, self.record, self.key = host.name, host.record, host.key
         self.release = host.config.settings()["release_eips_on_destroy"]
         self.release &= not (self.record and self.record.addresses_lent)
@@ -134,6 +138,7 @@ class _Destruction:
 
     def _fire(self, suffix: str) -> None:
         data = {"name": self.name, "instance_id": self.instance.id or None}
+        data |= {"stack": self.host.stack} if self.host.stack else {}
         label, place = f"{suffix} instance", Place.of(self.instance)
         self.master.events.fire(self.name, suffix, label, data, place)
 

@@ -123,6 +123,7 @@ class Launcher:
     def _open(self, record: Record) -> None:
         """Record the create, and accept the minion's key if that displaces no other."""
         host, keys = self.new.host, self.master.keys
+        record.stack = host.stack or (record.stack if record.name == self.new.name else None)
         record.name, record.phase, record.launched_at = self.new.name, "creating", time.time()
         record.profile = host.vm.get("profile") or record.profile
         # The key of an adopted instance stays its key until a deploy replaces it.

@@ -51,6 +51,7 @@ class NewHost:
         self.kept: str | None = None
 
     def fire(self, suffix: str, label: str, subject: str = "", /, **data: object) -> None:
+        data |= {"stack": self.host.stack} if self.host.stack else {}
         self.master.events.fire(subject or self.name, suffix, label, data, self.place)
 
     def index(self) -> None:

@@ -33,7 +33,7 @@ def check(host: HostConfig, warnings: list[str], render: bool = False) -> Checke
     """Read every setting of a create. Render a template only once the minion's keys exist."""
     host.check_keys(warnings)
     settings = host.settings(warnings)
-    login = parse_login(settings)
+    login = parse_login(settings, with_keys=not host.read_only)
     launch = spec.parse(settings, host.name, user_data.of(host, render))
     scripted = deploy_settings.parse(host, settings)
     if scripted:

@@ -6,7 +6,10 @@ import uuid
 from dataclasses import dataclass
 
 from saltext_ec2xacct.config.cloud import CloudConfig
+from saltext_ec2xacct.ec2.lookups import Key
+from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.identity.account import Account
 from saltext_ec2xacct.master import files
 from saltext_ec2xacct.master import migration
 from saltext_ec2xacct.master.events import Events
@@ -26,6 +29,8 @@ class Master:
     #: For this master's own files. A host's name is held through ``records``.
     locks: Locks
     events: Events
+    #: Only while a plan is saved or kept to: what names have resolved to, by alias and region.
+    answers: dict[tuple[str, str], dict[Key, object]] | None = None
 
     @classmethod
     def of(cls, config: CloudConfig) -> "Master":
@@ -43,6 +48,12 @@ class Master:
         store = FolderStore(self.locks.path.parent, self.locks.timeout)
         migration.run(self.cache.folder, store)
         return store
+
+    def lookups(self, account: Account) -> Lookups:
+        """Give the lookups of an account. Those of a saved plan share their answers with it."""
+        if self.answers is None:
+            return Lookups(account)
+        return Lookups(account, self.answers.setdefault((account.alias, account.region), {}), True)
 
     @property
     def token_prefix(self) -> str:

@@ -27,6 +27,11 @@ Origin = Literal["launched", "adopted", "enrolled", "stranger"]
 Phase = Literal["creating", "ready", "destroyed"]
 
 
+def stack_term(stack: str) -> str:
+    """Give the term of a stack's records. No name can have a NUL, so none is taken for it."""
+    return f"\0stack {stack}"
+
+
 @dataclass(frozen=True)
 class RetiredKey:
     """A minion key that was once the host's, and that no master should go on accepting."""
@@ -96,7 +101,8 @@ class Record:
     @property
     def terms(self) -> set[str]:
         """The texts by which a store finds this record."""
-        known = (self.name, self.minion_id, self.instance_id, self.token)
+        stack = self.stack and stack_term(self.stack)
+        known = (self.name, self.minion_id, self.instance_id, self.token, stack)
         return set() if self.phase == "destroyed" else set(filter(None, known))
 
     def describes(self, instance: Instance) -> bool:

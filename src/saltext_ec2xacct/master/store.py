@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.master.records import Record
+from saltext_ec2xacct.master.records import stack_term
 
 
 def digest(term: str) -> str:
@@ -58,6 +59,9 @@ class Reader(abc.ABC):
 
     def of_minion(self, minion_id: str) -> list[Record]:
         return [record for record in self.find(minion_id) if record.minion_id == minion_id]
+
+    def of_stack(self, stack: str) -> list[Record]:
+        return self.find(stack_term(stack))
 
     def of_instance(self, instance: Instance) -> Record | None:
         """Give an instance's record, whatever the instance is named now."""

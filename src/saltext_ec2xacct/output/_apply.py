@@ -3,18 +3,18 @@
 from saltext_ec2xacct.output import _hosts
 from saltext_ec2xacct.output._layout import Report
 
-_CHANGES = ("created", "finished", "adopted", "updated")
+_CHANGES = ("created", "finished", "adopted", "updated", "destroyed")
 
 
 def write(report: Report) -> list[str]:
     prefix = "would be " if report["test"] else ""
     labels = {status: prefix + status for status in _CHANGES}
-    labels |= {"unchanged": "unchanged", "skipped": "skipped", "failed": "FAILED"}
+    labels |= {"kept": "kept", "unchanged": "unchanged", "skipped": "skipped", "failed": "FAILED"}
     return _hosts.listed(report["hosts"], labels, _explain, prefix)
 
 
 def _explain(row: Report) -> list[str]:
-    lines = _hosts.launch(row) if row["status"] == "created" else []
+    lines = _hosts.launch(row) if row["status"] == "created" else _hosts.dropped(row)
     for applied in row.get("applied", ()):
         lines += _hosts.difference(applied, with_how=False)
     for left in row.get("differences", ()):

@@ -92,6 +92,13 @@ def launch(row: Report) -> list[str]:
     return [f"    size {plain(row['size'])}, image {plain(row['image'])}"]
 
 
+def dropped(row: Report) -> list[str]:
+    """Show what becomes of a host that its stack's map no longer names."""
+    if row["status"] in ("destroy", "kept"):
+        return beneath("The map no longer names it. Only allow_destroy=True destroys it.")
+    return beneath(f"Left in AWS: {', '.join(row['remaining'])}.") if row.get("remaining") else []
+
+
 def _value(value: object) -> str:
     if isinstance(value, list):
         return plain(", ".join(map(str, value)))

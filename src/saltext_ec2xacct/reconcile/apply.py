@@ -1,20 +1,21 @@
-"""``salt-run ec2xacct.apply``: carries a plan out. It never destroys, replaces or shrinks."""
+"""``salt-run ec2xacct.apply``: carries a plan out. Only its flags allow any harm."""
 
 import logging
-from collections.abc import Sequence
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud_files import CloudFiles
-from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.deploy import minion
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.reconcile import execution
 from saltext_ec2xacct.reconcile import plan
+from saltext_ec2xacct.reconcile import saved_plans
 from saltext_ec2xacct.reconcile import selection
+from saltext_ec2xacct.reconcile import stacks
 from saltext_ec2xacct.reconcile.results import Result
-from saltext_ec2xacct.reconcile.steps import Act
+from saltext_ec2xacct.reconcile.saved_plans import SavedPlan
+from saltext_ec2xacct.reconcile.selection import Selection
 from saltext_ec2xacct.reconcile.steps import Refused
 from saltext_ec2xacct.reconcile.steps import Step
 from saltext_ec2xacct.runtime import interrupts
@@ -23,14 +24,14 @@ log = logging.getLogger(__name__)
 
 #: Salt's deploy reads these, which only salt-cloud's command line gives a default.
 _DEPLOY_OPTIONS = {"keep_tmp": False, "show_deploy_args": False, "script_args": ""}
-#: The acts that only an argument allows.
-_ON_REQUEST: dict[str, Act] = {"adopt": "adopt", "allow_stop": "resize"}
 
 
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
-    chosen = selection.of_arguments(cloud.config, args)
-    done = carry_out(cloud.config, chosen.hosts, args)
+    saved = None if args["plan"] is None else saved_plans.read(args["plan"])
+    args = saved.arguments_for(args) if saved else args
+    done = carry_out(cloud.config, selection.of_arguments(cloud.config, args), args, saved)
     return {
+        **({"plan": saved.id} if saved else {}),
         "hosts": [row(step, result) for step, result in done],
         "test": values.boolean(args["test"], "test"),
         "changes": any(result.has_changes for _, result in done),
@@ -41,6 +42,8 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
 def row(step: Step, result: Result) -> dict[str, object]:
     planned = plan.row(step)
     sizes = {found.setting: found.new for found in result.changed if found.how == "stop"}
+    if step.unwanted:
+        return planned | _of_destroy(result) | {"notes": plan.notes(step)}
     return planned | {
         **sizes,
         "status": "failed" if result.verdict not in (None, "skipped") else result.status,
@@ -53,18 +56,36 @@ def row(step: Step, result: Result) -> dict[str, object]:
     }
 
 
+def _of_destroy(result: Result) -> dict[str, object]:
+    """Give what an apply adds to the row of a host that its stack's map has dropped."""
+    status = "failed" if result.verdict not in (None, "skipped") else result.status
+    outlived = result.data or {}
+    return {
+        "status": status if result.verdict or result.done else "kept",
+        "applied": [],
+        "remaining": [
+            *outlived.get("remaining_volumes", ()),
+            *outlived.get("remaining_interfaces", ()),
+            *(address["publicIp"] for address in outlived.get("remaining_eips", ())),
+        ],
+        "error": result.message if result.verdict else None,
+    }
+
+
 def carry_out(
-    config: CloudConfig, hosts: Sequence[HostConfig], args: arguments.Given
+    config: CloudConfig, chosen: Selection, args: arguments.Given, saved: SavedPlan | None = None
 ) -> list[tuple[Step, Result]]:
     """Plan these hosts and apply that. A mistake in any one's settings stops it all."""
     master, test = Master.of(config), values.boolean(args["test"], "test")
-    allowed: list[Act] = ["create", "finish", "update"]
-    allowed += (act for flag, act in _ON_REQUEST.items() if values.boolean(args[flag], flag))
-    steps = plan.make(master, hosts, allowed, rehearsal=test)
+    master = saved_plans.exact(master, saved) if saved else master
+    # A saved plan is checked as closely as when it was made, before any host is changed.
+    steps = plan.make(master, chosen, args, rehearsal=test or bool(saved))
+    if saved:
+        saved.require_current(master, [(step, plan.row(step)) for step in steps], quietly=test)
     if mistaken := [step for step in steps if step.invalid]:
         raise Refused(mistaken, "changed")
     if test:
-        return list(zip(steps, execution.rehearse(steps), strict=True))
+        return stacks.destroys_last(steps, execution.rehearse)
     most = values.integer(
         config.opts.get("pool_size") or config.concurrency, "Cloud option pool_size", 1
     )
@@ -74,8 +95,7 @@ def carry_out(
     for step in busy:
         _prepare_deploy(step)
     with interrupts.caught():
-        results = execution.run(master, steps, workers)
-    return list(zip(steps, results, strict=True))
+        return stacks.destroys_last(steps, lambda some: execution.run(master, some, workers))
 
 
 def _prepare_deploy(step: Step) -> None:

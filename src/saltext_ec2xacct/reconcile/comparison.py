@@ -55,7 +55,7 @@ class Wanted:
         # The host's image may be gone by now, and its elastic IP is in use, by itself.
         held = [dataclasses.replace(i, allow_reassociation=True) for i in spec.interfaces]
         launched = dataclasses.replace(spec, image=None, delete_root=False, interfaces=held)
-        resolved = request.resolve(launched, lookups)
+        resolved = request.resolve(launched, dataclasses.replace(lookups, exact=False))
         try:
             named = spec.image if "ImageId" not in resolved.params else None
             newest = named and lookups.image_id(named, spec.image_owners, f"{spec.where}: image")

@@ -32,13 +32,7 @@ def strays(master: Master, whole_map: Map, aliases: Collection[str]) -> list[Hos
     """Give the instances to destroy in the providers that a map uses."""
     if not whole_map:
         raise ConfigError("The map is empty, or could not be rendered. --hard will not act on it.")
-    mapped = {
-        str(name)
-        for entries in whole_map.values()
-        for key, overrides in entries.items()
-        for name in (key, overrides.get("name"), overrides.get("instance_id"))
-        if name is not None
-    }
+    mapped = names_in(whole_map)
     everything = master.config.option("hard_map_everything")
     known, survey = lookup.sources(master), search.everything(master.config)
     search.refuse(survey.missed(aliases), "Nothing was created or destroyed.")
@@ -48,7 +42,7 @@ def strays(master: Master, whole_map: Map, aliases: Collection[str]) -> list[Hos
     else:
         hidden = survey
     known = dataclasses.replace(known, survey=hidden, sought=None)
-    hosts, own_machine = [], _this_machine()
+    hosts, own_machine = [], this_machine()
     for found in survey.found:
         instance = found.instance
         within = [alias for alias in found.aliases if everything or alias in aliases]
@@ -67,13 +61,24 @@ def strays(master: Master, whole_map: Map, aliases: Collection[str]) -> list[Hos
     return hosts
 
 
+def names_in(whole_map: Map) -> set[str]:
+    """Give each name and instance id by which a map keeps a host."""
+    return {
+        str(name)
+        for entries in whole_map.values()
+        for key, overrides in entries.items()
+        for name in (key, overrides.get("name"), overrides.get("instance_id"))
+        if name is not None
+    }
+
+
 def _is_mapped(instance: Instance, mapped: Collection[str]) -> bool:
     stem = instance.name.removesuffix(f"-{instance.id}")
     is_sibling = stem in mapped and instance.name == launch.sibling_name(stem, instance.id)
     return instance.name in mapped or instance.id in mapped or is_sibling
 
 
-def _this_machine() -> set[str]:
+def this_machine() -> set[str]:
     """Give this machine's addresses, and its instance id if its firmware tells one."""
     known = set(salt.utils.network.ip_addrs())
     with contextlib.suppress(OSError):

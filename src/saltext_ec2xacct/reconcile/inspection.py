@@ -50,7 +50,7 @@ def of(master: Master, hosts: Sequence[Host]) -> list[Inspection | Failure]:
             found[host.label] = error
             continue
         if (host.alias, region) not in places:
-            places[host.alias, region] = _Place(master, Lookups(config.ours.account(region)))
+            places[host.alias, region] = _Place(master, master.lookups(config.ours.account(region)))
         places[host.alias, region].add(host, spec)
     for warning in creation.once_each(specs.warnings):
         log.warning("%s", warning)

@@ -1,35 +1,47 @@
 """``salt-run ec2xacct.plan``: how each host stands beside its settings. Changes nothing."""
 
 from collections.abc import Collection
-from collections.abc import Sequence
 
-from saltext_ec2xacct import values
 from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config import cloud_files
 from saltext_ec2xacct.config.cloud_files import CloudFiles
-from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.hosts import lookup
 from saltext_ec2xacct.hosts import search
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.reconcile import execution
+from saltext_ec2xacct.reconcile import flags
 from saltext_ec2xacct.reconcile import hard_maps
+from saltext_ec2xacct.reconcile import saved_plans
 from saltext_ec2xacct.reconcile import selection
+from saltext_ec2xacct.reconcile import stacks
 from saltext_ec2xacct.reconcile import steps
+from saltext_ec2xacct.reconcile.results import Result
+from saltext_ec2xacct.reconcile.saved_plans import SavedPlan
+from saltext_ec2xacct.reconcile.selection import Selection
 from saltext_ec2xacct.reconcile.steps import Act
 from saltext_ec2xacct.reconcile.steps import Step
 
+#: An unsaved plan shows these whether or not its arguments allow them.
+_SHOWN: tuple[Act, ...] = ("adopt", "resize", "destroy")
+
 
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
-    hard = values.boolean(args["hard"], "hard")
-    master, chosen = Master.of(cloud.config), selection.of_arguments(cloud.config, args)
-    strays = []
-    if hard:
+    detailed = flags.is_on(args, "detailed_exitcode")
+    report = (_unsaved if args["save"] is None else _saved)(Master.of(cloud.config), args)
+    if detailed and report["changes"] and not report["retcode"]:
+        report["retcode"] = 2
+    return report
+
+
+def _unsaved(master: Master, args: arguments.Given) -> dict[str, object]:
+    chosen, strays = selection.of_arguments(master.config, args, read_only=True), []
+    if flags.is_on(args, "hard"):
         if chosen.rendered is None:
             raise ConfigError("hard=True needs map=FILE.")
         aliases = {host.ours.alias for host in chosen.hosts}
         strays = hard_maps.strays(master, chosen.rendered, aliases)
-    allowed: list[Act] = ["create", "finish", "adopt", "update", "resize"]
-    rows = [row(step) for step in make(master, chosen.hosts, allowed, rehearsal=True)]
+    rows = [row(step) for step in make(master, chosen, args, rehearsal=True, also=_SHOWN)]
     statuses = {one["status"] for one in rows}
     return {
         "hosts": rows,
@@ -48,11 +60,43 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     }
 
 
+def _saved(master: Master, args: arguments.Given) -> dict[str, object]:
+    """Plan just as an apply with these arguments would, and save that unless a host would fail."""
+    if flags.is_on(args, "hard"):
+        raise ConfigError("save cannot have hard=True, which apply never does. Use stack=NAME.")
+    path, master = saved_plans.make_room(args["save"]), saved_plans.exact(master)
+    chosen = selection.of_arguments(master.config, args, read_only=True)
+    done = stacks.destroys_last(make(master, chosen, args, rehearsal=True), execution.rehearse)
+    report: dict[str, object] = {
+        "hosts": [_saved_row(step, result) for step, result in done],
+        "destroy": [],
+        "changes": any(result.has_changes for _, result in done),
+    }
+    if any(result.verdict for _, result in done):
+        return report | {"retcode": 1, "warnings": ["The plan is not saved, since it would fail."]}
+    saved = SavedPlan.of(master, args, [(step, row(step)) for step, _ in done])
+    saved_plans.write(path, saved)
+    return report | {"retcode": 0, "saved": str(path), "plan": saved.id}
+
+
+def _saved_row(step: Step, result: Result) -> dict[str, object]:
+    """Give a host's row, which also tells the differences that the arguments leave."""
+    own = row(step) | {"left": [difference.setting for difference in result.left]}
+    if result.verdict and not step.verdict:
+        own |= {"status": "failed", "error": result.message}
+    return own
+
+
 def make(
-    master: Master, configs: Sequence[HostConfig], allowed: Collection[Act], rehearsal: bool
+    master: Master,
+    chosen: Selection,
+    args: arguments.Given,
+    rehearsal: bool,
+    also: Collection[Act] = (),
 ) -> list[Step]:
     """Plan hosts for plan, apply or the state. A rehearsal waits for no other command."""
-    hosts = lookup.wanted(master, configs, detail=True, wait=not rehearsal)
+    allowed = [*flags.allowed(args), *also]
+    hosts = lookup.wanted(master, chosen.hosts, detail=True, wait=not rehearsal)
     search.warn_of_unused(hosts[0].sources.survey, {host.config.ours.alias for host in hosts})
     planned = steps.for_wanted(
         master,
@@ -66,11 +110,15 @@ def make(
         if "create" in step.acts and config.vm.get("make_master") is True:
             problem = ConfigError(f"{config.where} has make_master. Create it with salt-cloud.")
             step.refuse("failed", problem)
+    if chosen.stack and chosen.rendered:
+        planned += stacks.plan(master, chosen.stack, chosen.rendered, allowed)
     return planned
 
 
 def row(step: Step) -> dict[str, object]:
     """Give a host's row in the report of a plan, which that of an apply builds on."""
+    if step.unwanted:
+        return stacks.row(step)
     host, failed = step.host, step.verdict not in (None, "skipped")
     instance = host.instance if host.status in ("live", "unfinished") else None
     subject = instance or (None if failed else step.launch)
@@ -95,7 +143,7 @@ def row(step: Step) -> dict[str, object]:
 def notes(step: Step) -> list[str]:
     """Give what is worth knowing of a host that exists, and is no difference."""
     if step.inspection is None:
-        return []
+        return stacks.notes(step) if step.unwanted else []
     return [
         *(f"{found} has the same name." for found in step.host.namesakes),
         *step.inspection.notes,

@@ -1,16 +1,22 @@
 """The state ``ec2xacct.present``: an apply for one host."""
 
+import dataclasses
+
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config.cloud_files import CloudFiles
 from saltext_ec2xacct.config.sources import Document
+from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.reconcile import apply
+from saltext_ec2xacct.reconcile import membership
 from saltext_ec2xacct.reconcile import plan
 from saltext_ec2xacct.reconcile import selection
 from saltext_ec2xacct.reconcile.results import Result
 from saltext_ec2xacct.reconcile.steps import Step
 from saltext_ec2xacct.runtime import failures
 
+#: These would pass for settings of the host, and be ignored.
+_OF_THE_RUNNER = ("allow_destroy", "plan", "save")
 _OBSTACLES = {"stop": "needs allow_stop: True", "new_instance": "needs a new instance"}
 
 
@@ -20,8 +26,13 @@ def run(opts: Document, args: arguments.Given, overrides: Document) -> dict[str,
         test, config = values.boolean(args["test"], "test"), CloudFiles.beside(opts).config
         config.check_providers()
         name, profile = (values.text(args[key], key) for key in ("name", "profile"))
-        hosts = selection.of_profile(config, profile, [name], overrides)
-        ((step, result),) = apply.carry_out(config, hosts, args)
+        if misplaced := [key for key in _OF_THE_RUNNER if key in overrides]:
+            raise ConfigError(
+                f"{misplaced[0]} is for a whole map, so only salt-run ec2xacct.apply takes it."
+            )
+        (host,) = selection.of_profile(config, profile, [name], overrides)
+        host = dataclasses.replace(host, stack=membership.stack_name(args["stack"]))
+        ((step, result),) = apply.carry_out(config, selection.Selection([host]), args)
     except Exception as error:  # Salt would answer with a traceback.
         comment = failures.describe(error)
         return {"name": args["name"], "result": False, "changes": {}, "comment": comment}

@@ -1,6 +1,7 @@
 """Reads which hosts a plan or an apply is about."""
 
 import collections
+import dataclasses
 import graphlib
 import logging
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.reconcile import membership
 from saltext_ec2xacct.reconcile.hard_maps import Map
 
 log = logging.getLogger(__name__)
@@ -30,13 +32,24 @@ class Selection:
     hosts: list[HostConfig]
     #: The whole map, if there is one.
     rendered: Map | None = None
+    stack: str | None = None
 
 
-def of_arguments(config: CloudConfig, args: arguments.Given) -> Selection:
+def of_arguments(config: CloudConfig, args: arguments.Given, read_only: bool = False) -> Selection:
     names = arguments.some(args["names"], "names")
     if (args["map"] is None) == (args["profile"] is None) or not (names or args["map"]):
         raise ConfigError("Give either map=FILE, or profile=NAME and names=NAME,NAME.")
-    rendered = None
+    rendered, stack = None, membership.stack_name(args["stack"])
+    if stack and args["map"] is None:
+        raise ConfigError("stack needs map=FILE, which names all the hosts that the stack keeps.")
+    if (
+        args["allow_destroy"] is not None
+        and values.boolean(args["allow_destroy"], "allow_destroy")
+        and not stack
+    ):
+        raise ConfigError(
+            "allow_destroy needs stack=NAME, since only a stack's hosts are destroyed."
+        )
     if args["map"] is None:
         chosen = of_profile(config, values.text(args["profile"], "profile"), names, {})
     else:
@@ -46,7 +59,8 @@ def of_arguments(config: CloudConfig, args: arguments.Given) -> Selection:
     chosen = [host for host in chosen if args["provider"] is None or host.ours.alias in aliases]
     if not chosen:
         raise ConfigError("None of these hosts is in an enabled ec2 provider that was chosen.")
-    return Selection(chosen, rendered)
+    chosen = [dataclasses.replace(host, stack=stack, read_only=read_only) for host in chosen]
+    return Selection(chosen, rendered, stack)
 
 
 def of_profile(

@@ -15,7 +15,6 @@ from dataclasses import field
 from typing import Any
 from typing import Literal
 
-from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.hosts.host import Host
@@ -23,6 +22,7 @@ from saltext_ec2xacct.lifecycle import creation
 from saltext_ec2xacct.lifecycle.creation import Launch
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.reconcile import inspection
+from saltext_ec2xacct.reconcile import membership
 from saltext_ec2xacct.reconcile import selection
 from saltext_ec2xacct.reconcile.differences import Difference
 from saltext_ec2xacct.reconcile.inspection import Inspection
@@ -63,14 +63,18 @@ class Step:
     local_master: bool = True
     #: Creates a host of another driver, which is planned here only for its name and its order.
     foreign_create: Callable[[], object] | None = None
+    #: Whether the command wants the host gone.
+    unwanted: bool = False
 
     @property
     def differences(self) -> list[Difference]:
-        return self.inspection.differences if self.inspection else []
+        if self.inspection is None:
+            return []
+        return [*membership.differences(self.host), *self.inspection.differences]
 
     def configure(self, vm: dict[str, Any]) -> None:
         """Give the host its final settings, which the caller completes after the plan."""
-        config = HostConfig(self.host.config.config, self.host.config.key, vm)
+        config = dataclasses.replace(self.host.config, vm=vm)
         self.host = dataclasses.replace(self.host, config=config)
 
     def refuse(self, verdict: Verdict, error: str | Failure) -> None:
@@ -103,6 +107,8 @@ def for_wanted(
     if "update" in allowed:
         _inspect(master, [s for s in steps if s.host.status in ("live", "unfinished")])
     for step in steps:
+        if "adopt" not in allowed and (objection := membership.objection(step.host)):
+            step.refuse("failed", objection)
         if not (step.acts or step.verdict):
             decide(step)
     hold_back(steps)
@@ -111,7 +117,7 @@ def for_wanted(
 
 def for_unwanted(hosts: Iterable[Host]) -> list[Step]:
     """Plan the destroy of hosts that the operator has selected."""
-    steps = [Step(host, ["destroy"], ["destroy"]) for host in hosts]
+    steps = [Step(host, ["destroy"], ["destroy"], unwanted=True) for host in hosts]
     for step in steps:
         if step.host.status == "unknown":
             step.refuse("failed", step.host.problem)

@@ -8,9 +8,11 @@ from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.ec2.details import Details
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.hosts import lookup
+from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.lifecycle import create
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.master.records import Record
+from saltext_ec2xacct.reconcile import membership
 from saltext_ec2xacct.reconcile.comparison import Comparison
 from saltext_ec2xacct.reconcile.differences import Difference
 from saltext_ec2xacct.reconcile.results import Result
@@ -37,8 +39,10 @@ class Updater:
                 self._finish()
             with self.master.records.hold([self.name]):
                 differences = self._compare()
+                self._check_stack()
                 if "adopt" in self.step.acts:
                     self._adopt()
+                self._enter_stack()
                 self._change(differences)
         except (Exception, SystemExit) as error:
             raise batch.Partial(failures.describe(error), self.result) from error
@@ -82,7 +86,9 @@ class Updater:
 
     def _differences(self) -> list[Difference]:
         self._reread()
-        return self._comparison().differences() if self.basis else self.step.differences
+        if self.basis:
+            return self._comparison().differences()
+        return self.step.inspection.differences if self.step.inspection else []
 
     def _comparison(self) -> Comparison:
         assert self.basis
@@ -95,7 +101,27 @@ class Updater:
         progress.phase("comparing")
         differences = self._differences()
         self.result.remain(differences)
+        if self.master.answers is not None:  # A saved plan allows only what it lists.
+            listed = [(found.setting, found.old, found.new) for found in self.step.differences]
+            if new := [d.setting for d in differences if (d.setting, d.old, d.new) not in listed]:
+                raise Failure(f"{self.name}: {', '.join(new)} has just changed. Save a new plan.")
         return differences
+
+    def _in_stack(self) -> Host:
+        """Join the host again, with the stack that the command wants for it."""
+        host = lookup.again(self.master, self.step.host, self.instance)
+        return dataclasses.replace(host, config=self.step.host.config)
+
+    def _check_stack(self) -> None:
+        if self.step.host.config.stack:
+            stack = self._in_stack().stack
+            if stack not in (self.step.host.stack, self.step.host.config.stack):
+                raise Failure(f"{self.name} has just changed stack. Apply again.")
+
+    def _enter_stack(self) -> None:
+        if self.step.host.config.stack and (moves := membership.differences(self._in_stack())):
+            membership.write(self.master, self._in_stack())
+            self.result.note(moves)
 
     def _adopt(self) -> None:
         host = lookup.again(self.master, self.step.host, self.instance)

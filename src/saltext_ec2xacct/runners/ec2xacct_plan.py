@@ -16,6 +16,12 @@ def plan(
     names: object = ABSENT,
     provider: object = ABSENT,
     hard: object = False,
+    stack: object = ABSENT,
+    save: object = ABSENT,
+    detailed_exitcode: object = False,
+    allow_stop: object = ABSENT,
+    adopt: object = ABSENT,
+    allow_destroy: object = ABSENT,
     *extra: object,
     **unknown: object,
 ) -> object:
@@ -47,20 +53,38 @@ def plan(
     hard
         ``True`` to list as well what ``salt-cloud --hard`` would destroy.
 
-    The result's ``destroy`` lists what ``hard`` found. Each item of its ``hosts`` has:
+    stack
+        With ``map``: also list this stack's hosts that the whole map no longer names.
+
+    save
+        Write to this file what an apply with these arguments would do, for ``apply plan=FILE``.
+        ``changes`` then says whether that is anything.
+
+    detailed_exitcode
+        ``True`` to exit with 0 for no changes, 2 for changes, and 1 for a failure.
+
+    allow_stop, adopt, allow_destroy
+        As for ``ec2xacct.apply``. They decide what ``save`` writes.
+
+    The result's ``destroy`` lists what ``hard`` found. ``saved`` is the file that was written, and
+    ``plan`` its id. Each item of ``hosts`` has:
 
     - ``name``, ``profile``, ``provider``, ``account_id``, ``region``, ``id``, ``state``, ``size``
       and ``image``: the instance, or what would be launched.
-    - ``status``: ``create``, ``as_configured``, ``unfinished``, ``differs`` or ``failed``.
+    - ``status``: ``create``, ``as_configured``, ``unfinished``, ``differs`` or ``failed``; and
+      for a host that the map has dropped ``destroy``, or ``kept`` if a saved plan leaves it.
     - ``differences``: each with ``setting``, ``old``, ``new``, ``how`` (``in_place``, ``stop`` or
       ``new_instance``), ``note`` and ``refused``.
+    - ``left``: with ``save``, the settings whose differences the plan leaves.
     - ``ours``: whether this master launched or adopted it.
     - ``notes`` and ``error``: what else to know, and why it failed.
 
     .. versionadded:: 1.1.0
     """
     given = {"map": map, "profile": profile, "names": names, "provider": provider}
-    return _entry.run(globals(), "plan", extra, unknown, **given, hard=hard)
+    given |= {"hard": hard, "stack": stack, "save": save, "detailed_exitcode": detailed_exitcode}
+    given |= {"allow_stop": allow_stop, "adopt": adopt, "allow_destroy": allow_destroy}
+    return _entry.run(globals(), "plan", extra, unknown, **given)
 
 
 def apply(
@@ -68,15 +92,19 @@ def apply(
     profile: object = ABSENT,
     names: object = ABSENT,
     provider: object = ABSENT,
-    allow_stop: object = False,
-    adopt: object = False,
+    allow_stop: object = ABSENT,
+    adopt: object = ABSENT,
     test: object = False,
+    stack: object = ABSENT,
+    allow_destroy: object = ABSENT,
+    plan: object = ABSENT,
     *extra: object,
     **unknown: object,
 ) -> object:
     """Create the hosts that are missing, finish interrupted creates, and update those that differ.
 
-    Never destroys, replaces or shrinks anything. Needs what ``ec2xacct.policy also=apply`` prints.
+    Stops or destroys a host only if a flag allows it. Needs what ``ec2xacct.policy also=apply``
+    prints.
 
     CLI Example:
 
@@ -93,18 +121,31 @@ def apply(
 
     adopt
         ``True`` to take over instances that have a host's name, and that this master did not
-        launch.
+        launch, and to move hosts from another stack.
 
     test
         ``True`` to report what would be done, and change nothing.
 
+    stack
+        With ``map``: the stack to note in the hosts' records.
+
+    allow_destroy
+        ``True`` to destroy the hosts of ``stack`` that the whole map no longer names: last, and
+        only if nothing has failed.
+
+    plan
+        A file from ``ec2xacct.plan save=FILE``: do exactly that, or nothing. Beside it, only
+        ``test`` is taken, and ``map`` if the map lies elsewhere now.
+
     The result is like a plan's. A ``status`` is ``created``, ``finished``, ``adopted``,
-    ``updated``, ``unchanged``, ``skipped`` or ``failed``. ``applied`` has the differences that
-    were settled, and ``differences`` those that remain. ``changes`` says whether anything
-    changed, or with ``test`` whether it would.
+    ``updated``, ``unchanged``, ``destroyed``, ``kept``, ``skipped`` or ``failed``. ``applied`` has
+    the differences that were settled, and ``differences`` those that remain. ``remaining`` has the
+    volumes, interfaces and addresses that outlive a destroyed host. ``changes`` says whether
+    anything changed, or with ``test`` whether it would.
 
     .. versionadded:: 1.1.0
     """
     given = {"map": map, "profile": profile, "names": names, "provider": provider}
     given |= {"allow_stop": allow_stop, "adopt": adopt, "test": test}
+    given |= {"stack": stack, "allow_destroy": allow_destroy, "plan": plan}
     return _entry.run(globals(), "apply", extra, unknown, **given)

@@ -12,6 +12,7 @@ def present(
     profile: object,
     allow_stop: object = False,
     adopt: object = False,
+    stack: object = None,
     **settings: object,
 ) -> object:
     """Create a host, finish its create, or update it, as ``salt-run ec2xacct.apply`` does.
@@ -39,6 +40,10 @@ def present(
     adopt
         ``True`` to take over an instance of this name that this master did not launch.
 
+    stack
+        The stack to note in its record. The state destroys nothing, but an apply of that stack
+        with ``allow_destroy`` destroys the host unless its map names it.
+
     settings
         Any other key overrides the profile's, as in a map.
 
@@ -52,4 +57,4 @@ def present(
     test = settings.pop("test", False) or opts.get("test") or False
     args = {"name": name, "profile": profile, "allow_stop": allow_stop, "adopt": adopt}
     overrides = {key: value for key, value in settings.items() if not key.startswith("__")}
-    return state.run(opts, args | {"test": test}, overrides)
+    return state.run(opts, args | {"stack": stack, "test": test}, overrides)

@@ -40,7 +40,7 @@ def test_a_record_is_found_by_each_of_its_terms(store, name):
     record, other = stored(store, name, parts=["vol-1"], stack="shop"), stored(store, "web2")
 
     assert store.get(record.id) == record
-    assert [store.find(term) for term in record.terms] == [[record]] * 4
+    assert [store.find(term) for term in record.terms] == [[record]] * 5
     assert sorted(one.id for one in store.snapshot().records) == sorted([record.id, other.id])
 
 
