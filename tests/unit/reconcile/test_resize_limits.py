@@ -2,6 +2,8 @@
 
 import pytest
 
+from saltext_ec2xacct.sandbox import kms as sandbox_kms
+from saltext_ec2xacct.sandbox.wire import Refusal
 from tests.support.applying import apply
 from tests.support.applying import described
 from tests.support.applying import only
@@ -71,6 +73,58 @@ def test_the_key_that_aws_manages_needs_no_grant(fleet, ec2):
     apply(fleet, allow_stop=True)
 
     assert size_and_state(ec2) == ("t3.large", "running")
+
+
+@pytest.mark.parametrize("how", ["refuse", "unreachable"])
+def test_the_key_of_a_volume_that_we_launched_needs_no_word_from_kms(fleet, ec2, how):
+    encrypted(fleet)
+    fleet.aws.fail("kms:*", how)
+
+    apply(fleet, allow_stop=True)
+
+    assert size_and_state(ec2) == ("t3.large", "running")
+
+
+def test_a_volume_that_someone_else_attached_needs_a_word_from_kms(fleet, ec2):
+    encrypted(fleet)
+    instance = described(ec2)
+    zone = instance["Placement"]["AvailabilityZone"]
+    key = fleet.aws.client("kms", PROD).create_key()["KeyMetadata"]["Arn"]
+    made = ec2.create_volume(AvailabilityZone=zone, Size=1, Encrypted=True, KmsKeyId=key)
+    volume = made["VolumeId"]
+    ec2.get_waiter("volume_available").wait(VolumeIds=[volume], WaiterConfig={"Delay": 0})
+    ec2.attach_volume(VolumeId=volume, InstanceId=instance["InstanceId"], Device="/dev/sdg")
+    fleet.aws.fail("kms:*")
+
+    assert "kms:DescribeKey" in refused(fleet)
+
+
+@pytest.mark.parametrize(
+    ("reason", "resized"),
+    [
+        ("because no resource-based policy allows the kms:CreateGrant action", True),
+        ("because the resource does not exist, no resource-based policies allow access", True),
+        ("because no identity-based policy allows the kms:CreateGrant action", False),
+        ("with an explicit deny in a resource-based policy", False),
+    ],
+)
+def test_a_key_that_takes_grants_only_through_ec2_is_trusted(
+    fleet, ec2, monkeypatch, reason, resized
+):
+    encrypted(fleet, kmskeyid=fleet.aws.client("kms", PROD).create_key()["KeyMetadata"]["Arn"])
+    answer = sandbox_kms.answer
+
+    def by_key_policy(request, world):
+        if request.action == "CreateGrant":
+            raise Refusal("AccessDeniedException", f"The user is not authorized {reason}")
+        return answer(request, world)
+
+    monkeypatch.setattr(sandbox_kms, "answer", by_key_policy)
+
+    apply(fleet, 0 if resized else 1, allow_stop=True)
+
+    assert size_and_state(ec2) == ("t3.large" if resized else "t3.micro", "running")
+    assert bool(fleet.aws.calls("StopInstances")) == resized
 
 
 def test_a_host_that_can_hibernate_keeps_its_size(fleet, ec2):
