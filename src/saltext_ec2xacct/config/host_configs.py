@@ -21,7 +21,6 @@ from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity import settings as identity_settings
-from saltext_ec2xacct.identity import slips
 from saltext_ec2xacct.spelling import KeyWarning
 
 log = logging.getLogger(__name__)
@@ -150,7 +149,7 @@ class HostConfig:
         own = self.ours.settings
         # Salt's own "providers" is a mapping, which -p merges into the host.
         mine = {k: v for k, v in self.vm.items() if k != "providers" or isinstance(v, str)}
-        slips.refuse(mine, self.where)
+        identity_settings.refuse_slips(mine, self.where)
         identity_settings.reject_misspelt(mine, self.where)
         identity_settings.refuse_links(own, self.ours.where)
         for key in identity_settings.IDENTITY_KEYS:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from saltext_ec2xacct import values
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.identity import settings as identity_settings
-from saltext_ec2xacct.identity import slips
 from saltext_ec2xacct.identity.account import Account
 from saltext_ec2xacct.identity.settings import Identity
 from saltext_ec2xacct.identity.settings import RawSettings
@@ -54,7 +53,7 @@ class Provider:
     def identity(self) -> Identity:
         if not self._enabled():
             raise ConfigError(f"{self.where} has enabled: False. Enable it, or use another.")
-        slips.refuse(self.settings, self.where, in_provider=True)
+        identity_settings.refuse_slips(self.settings, self.where, in_provider=True)
         identity = identity_settings.parse(self.settings, self.where)
         if self.vet:
             self.vet(self)

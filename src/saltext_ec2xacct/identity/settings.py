@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterable
 from collections.abc import Mapping
 from dataclasses import dataclass
 from dataclasses import field
@@ -28,6 +29,14 @@ ACCOUNT_KEYS = (*IDENTITY_KEYS, *table.names(lambda setting: setting.directs_cal
 RawSettings = Mapping[Any, Any]
 
 _ROLE_ARN = re.compile(r"arn:(aws[a-z-]*):iam::([0-9]{12}):role/[!-~]+")
+
+#: In a host, the words for a source may be the user's own, for templates.
+_IN_HOST = ("provider", "extends", "aws_profile")
+_IN_PROVIDER = {
+    **{key: key for key in ("extends", "enabled", *provider_keys.SOURCE)},
+    **{other: key for key, source in provider_keys.SOURCE.items() for other in source.other_names},
+    "profile": "aws_profile",
+}
 
 
 @dataclass(frozen=True)
@@ -147,23 +156,27 @@ def refuse_links(settings: RawSettings, where: str) -> None:
 
 def reject_misspelt(settings: RawSettings, where: str, *, guards: bool = True) -> None:
     """Refuse a slip for any key whose absence would change the account."""
-    reject_misspelt_role(settings, where)
+    for key in settings:
+        if key != "role_arn" and _resembles_role_arn(str(key)):
+            raise _misspelt(where, key, "role_arn")
     for key in settings:
         meant = _slip_for(str(key))
         if meant and (guards or meant not in GUARD_KEYS):
-            raise ConfigError(
-                f"{where}: {key!r} is not a setting, and ignoring it could reach the wrong "
-                f"account. Write {meant}."
-            )
+            raise _misspelt(where, key, meant)
 
 
-def reject_misspelt_role(settings: RawSettings, where: str) -> None:
-    for key in settings:
-        if key != "role_arn" and _resembles_role_arn(str(key)):
-            raise ConfigError(
-                f"{where}: {key!r} is not a setting, and ignoring it would reach the wrong "
-                "account. Write role_arn."
-            )
+def refuse_slips(keys: Iterable[object], where: str, *, in_provider: bool = False) -> None:
+    """Refuse a slip for a key that chooses a host's provider, or a provider's source."""
+    for key in keys:
+        if meant := _slip_in(str(key), in_provider):
+            raise _misspelt(where, key, meant)
+
+
+def _misspelt(where: str, key: object, meant: str) -> ConfigError:
+    return ConfigError(
+        f"{where}: {key!r} is not a setting, and ignoring it could reach the wrong account. "
+        f"Write {meant}."
+    )
 
 
 @functools.cache
@@ -266,3 +279,12 @@ def _connection(settings: RawSettings, where: str) -> Connection:
         connect_timeout=table.read(settings, "aws_connect_timeout", where),
         read_timeout=table.read(settings, "aws_read_timeout", where),
     )
+
+
+@functools.cache
+def _slip_in(key: str, in_provider: bool) -> str | None:
+    meanings = _IN_PROVIDER if in_provider else {name: name for name in _IN_HOST}
+    if key == "profiles":  # Salt keeps a provider's profiles there.
+        return None
+    found = (ours for word, ours in meanings.items() if spelling.is_slip(key, word))
+    return next((ours for ours in found if ours != key), None)

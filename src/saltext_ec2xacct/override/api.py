@@ -1,24 +1,38 @@
 """The functions that replace Salt's, under Salt's names and signatures."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
+
+import requests
 
 from saltext_ec2xacct.errors import as_salt_error
 from saltext_ec2xacct.override import credentials
 from saltext_ec2xacct.override import endpoints
-from saltext_ec2xacct.override import metadata
 from saltext_ec2xacct.override import providers
 from saltext_ec2xacct.override import queries
 from saltext_ec2xacct.override import s3
-from saltext_ec2xacct.override import signing
 from saltext_ec2xacct.override import stock
 
 __all__ = ["assumed_creds", "creds", "get_metadata", "query", "sig2", "sig4"]
 
+_metadata_tokens: dict[str, str] = {}
+
 
 def get_metadata(path: str, refresh_token_if_needed: bool = True) -> Any:
-    """Return the instance metadata service's response for ``latest/<path>``."""
-    return metadata.get(path, refresh_token_if_needed)
+    """Return the response for ``latest/<path>`` of the metadata service, wherever that is set."""
+    base = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT", "").rstrip("/")
+    if not base:
+        return stock.original.get_metadata(path, refresh_token_if_needed)
+    reply = _read_metadata(base, path)
+    if reply.status_code == 401 and refresh_token_if_needed:
+        lifetime = {"X-aws-ec2-metadata-token-ttl-seconds": "21600"}
+        granted = _send_metadata("PUT", base, "api/token", lifetime)
+        if granted.ok:
+            _metadata_tokens[base] = granted.text
+            reply = _read_metadata(base, path)
+    reply.raise_for_status()
+    return reply
 
 
 def creds(provider: Mapping[str, Any]) -> credentials.Triple:
@@ -46,7 +60,9 @@ def sig2(
     """Return ``params`` with a version 2 signature."""
     with as_salt_error():
         keys = credentials.resolve(provider)
-        return signing.version_2(method, endpoint, {**params, "Version": aws_api_version}, keys)
+        return credentials.sign_version_2(
+            method, endpoint, {**params, "Version": aws_api_version}, keys
+        )
 
 
 def sig4(
@@ -71,7 +87,7 @@ def sig4(
             alias = "s3"
             prov_dict, role_arn = s3.with_configuration(prov_dict, role_arn)
         address = endpoints.redirected(endpoints.Address(endpoint, uri, requesturl), product)
-        return signing.version_4(
+        return credentials.sign_version_4(
             method,
             address,
             params,
@@ -105,3 +121,16 @@ def query(
         call = queries.Query(entry, product, region, params or {}, sigver)
         result, url = call.run(endpoint, requesturl, setname, return_root is True)
     return (result, url) if return_url is True else result
+
+
+def _read_metadata(base: str, path: str) -> Any:
+    token = _metadata_tokens.get(base)
+    return _send_metadata("GET", base, path, {"X-aws-ec2-metadata-token": token} if token else {})
+
+
+def _send_metadata(method: str, base: str, path: str, headers: dict[str, str]) -> Any:
+    with requests.Session() as session:
+        # A proxy would answer with its own machine's role.
+        session.trust_env = False
+        timeout = stock.module.AWS_METADATA_TIMEOUT
+        return session.request(method, f"{base}/latest/{path}", headers=headers, timeout=timeout)

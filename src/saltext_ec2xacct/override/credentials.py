@@ -1,10 +1,13 @@
-"""Turns a provider's settings into the keys to sign with."""
+"""Turns a provider's settings into keys, and signs a request with those."""
 
 import dataclasses
 import logging
+from collections.abc import Mapping
+from typing import Any
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.identity import quiet
 from saltext_ec2xacct.identity import settings
 from saltext_ec2xacct.identity.settings import RawSettings
 from saltext_ec2xacct.override import endpoints
@@ -22,7 +25,7 @@ UNNAMED = "salt.utils.aws"
 OPTIONS = (*(key for key in settings.IDENTITY_KEYS if key not in ("id", "key")), "enabled")
 
 
-class Resolved(dict[str, str]):
+class _Resolved(dict[str, str]):
     """Settings whose keys are final. Salt's signer asks ``creds`` again, and gets these."""
 
     def __init__(self, keys: Triple) -> None:
@@ -36,7 +39,7 @@ def resolve(
     alias: str = UNNAMED,
 ) -> Triple:
     """Give the keys at the end of the provider's own roles and then ``role_arn``."""
-    if isinstance(provider, Resolved):
+    if isinstance(provider, _Resolved):
         return provider["id"], provider["key"], provider["token"]
     role_arn = None if role_arn is False else role_arn
     where = f"Provider '{alias}'"
@@ -92,3 +95,41 @@ def _extended(identity: settings.Identity, role_arn: object, where: str) -> sett
         return identity
     further = settings.parse({"role_arn": role_arn, "sts_region": identity.sts_region}, where)
     return dataclasses.replace(identity, hops=identity.hops + further.hops)
+
+
+def sign_version_4(
+    method: str,
+    address: endpoints.Address,
+    params: Mapping[str, Any],
+    keys: Triple,
+    **options: Any,
+) -> tuple[dict[str, str], str]:
+    """Sign with Salt's own signer, so that requests stay the same to the byte."""
+    headers, url = stock.original.sig4(
+        method,
+        address.host,
+        dict(params),
+        _Resolved(keys),
+        uri=address.path,
+        requesturl=address.url,
+        **options,
+    )
+    return headers, url
+
+
+def sign_version_2(
+    method: str, endpoint: str, params: Mapping[str, Any], keys: Triple
+) -> dict[str, Any]:
+    """Sign with botocore's signer, since Salt's raises TypeError on Python 3."""
+    from saltext_ec2xacct.identity import transport
+
+    transport.import_botocore()
+    import botocore.auth
+    import botocore.awsrequest
+    import botocore.credentials
+
+    url = endpoints.Address.of(endpoint).url
+    request = botocore.awsrequest.AWSRequest(method, url, params=dict(params))
+    with quiet.botocore_silenced():
+        botocore.auth.SigV2Auth(botocore.credentials.Credentials(*keys)).add_auth(request)
+    return dict(request.params)

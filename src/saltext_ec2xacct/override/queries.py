@@ -16,7 +16,6 @@ from saltext_ec2xacct import values
 from saltext_ec2xacct.override import credentials
 from saltext_ec2xacct.override import endpoints
 from saltext_ec2xacct.override import providers
-from saltext_ec2xacct.override import signing
 from saltext_ec2xacct.override import stock
 
 log = logging.getLogger(__name__)
@@ -115,10 +114,12 @@ class Query:
         headers: dict[str, str] = {}
         signed: dict[str, Any] = {}
         if self.product in _VERSION_2_ONLY and str(self.sigver) != "4":
-            signed = signing.version_2("GET", url, {**self.params, "Version": version}, keys)
+            signed = credentials.sign_version_2(
+                "GET", url, {**self.params, "Version": version}, keys
+            )
         else:
             scope = {"aws_api_version": version, "location": self.region, "product": self.product}
-            headers, url = signing.version_4("GET", address, self.params, keys, **scope)
+            headers, url = credentials.sign_version_4("GET", address, self.params, keys, **scope)
         log.debug("Calling %s at %s", self.label, address.host)
         timeout = self._seconds("aws_connect_timeout"), self._seconds("aws_read_timeout")
         token = _sending.set(True)
