@@ -33,13 +33,11 @@ import importlib.util
 import logging
 
 from saltext_ec2xacct.functions import catalogue
-from saltext_ec2xacct.functions import images
 from saltext_ec2xacct.functions import instances
 from saltext_ec2xacct.functions import key_pairs
 from saltext_ec2xacct.functions import listing
 from saltext_ec2xacct.functions import named_volumes
 from saltext_ec2xacct.functions import rename as rename_
-from saltext_ec2xacct.functions import snapshots
 from saltext_ec2xacct.functions import tags
 from saltext_ec2xacct.functions import volumes
 from saltext_ec2xacct.functions import whoami as whoami_
@@ -871,7 +869,7 @@ def create_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind =
 
     Needs ``ec2:CreateSnapshot``.
     """
-    return entry.run(globals(), snapshots.create_snapshot, name, kwargs, call)
+    return entry.run(globals(), volumes.create_snapshot, name, kwargs, call)
 
 
 def delete_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
@@ -891,7 +889,7 @@ def delete_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind =
 
     Needs ``ec2:DeleteSnapshot``.
     """
-    return entry.run(globals(), snapshots.delete_snapshot, name, kwargs, call)
+    return entry.run(globals(), volumes.delete_snapshot, name, kwargs, call)
 
 
 def copy_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
@@ -914,7 +912,7 @@ def copy_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind = N
 
     Needs ``ec2:CopySnapshot``.
     """
-    return entry.run(globals(), snapshots.copy_snapshot, name, kwargs, call)
+    return entry.run(globals(), volumes.copy_snapshot, name, kwargs, call)
 
 
 def describe_snapshots(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
@@ -940,7 +938,7 @@ def describe_snapshots(name: _Name = None, kwargs: _Arguments = None, call: _Kin
 
     Needs ``ec2:DescribeSnapshots``.
     """
-    return entry.run(globals(), snapshots.describe_snapshots, name, kwargs, call)
+    return entry.run(globals(), volumes.describe_snapshots, name, kwargs, call)
 
 
 def create_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
@@ -1043,7 +1041,7 @@ def show_image(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None
 
     Needs ``ec2:DescribeImages``.
     """
-    return entry.run(globals(), images.show_image, name, kwargs, call)
+    return entry.run(globals(), catalogue.show_image, name, kwargs, call)
 
 
 def register_image(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:
@@ -1076,7 +1074,7 @@ def register_image(name: _Name = None, kwargs: _Arguments = None, call: _Kind = 
 
     Needs ``ec2:RegisterImage``.
     """
-    return entry.run(globals(), images.register_image, name, kwargs, call)
+    return entry.run(globals(), catalogue.register_image, name, kwargs, call)
 
 
 def update_pricing(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:

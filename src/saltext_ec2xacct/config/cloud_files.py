@@ -14,7 +14,6 @@ import salt.template
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import host_configs
-from saltext_ec2xacct.config import templates
 from saltext_ec2xacct.config import yaml_faults
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
@@ -175,7 +174,7 @@ def why_no_hosts(config: CloudConfig, path: str) -> str:
         text = pathlib.Path(path).read_text("utf-8", "replace")
         try:
             with (
-                templates.unquoted(f"The map {path} gives no hosts: it", text),
+                yaml_faults.rendering(f"The map {path} gives no hosts: it", text),
                 yaml_faults.checking(),
             ):
                 salt.template.compile_template(

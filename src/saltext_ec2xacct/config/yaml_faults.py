@@ -1,14 +1,20 @@
-"""Words what is wrong with a YAML file, and refuses what Salt would misread or never finish."""
+"""Words the faults of YAML files and templates without quoting them, as they may hold secrets.
+
+It also refuses YAML that Salt would misread or never finish.
+"""
 
 import contextlib
 import contextvars
 import functools
+import logging
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import salt.utils.yamlloader
 import yaml
+
+from saltext_ec2xacct.errors import ConfigError
 
 #: The most values that a file may hold once its aliases are expanded. Salt visits each of them.
 _MOST_VALUES = 5_000_000
@@ -17,6 +23,11 @@ _ODD_SPACE = "[\xa0\u1680\u2000-\u200b\u202f\u205f\u3000]"
 _NO_BREAK = "a no-break space; type an ordinary space"
 
 _checking = contextvars.ContextVar("ec2xacct_checking_yaml", default=False)
+
+_rendering = contextvars.ContextVar("ec2xacct_rendering", default=False)
+# Salt logs the lines around a fault, and at the debug level the whole text.
+for _name in ("salt.template", "salt.utils.templates"):
+    logging.getLogger(_name).addFilter(lambda _record: not _rendering.get())
 
 
 class Hazard(yaml.constructor.ConstructorError):
@@ -89,3 +100,33 @@ def _check(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
         if sizes[node] > _MOST_VALUES:
             raise Hazard(f"aliases multiply to over {_MOST_VALUES:,} values", node)
     return sizes[node]
+
+
+@contextlib.contextmanager
+def rendering(subject: str, yaml_text: str = "") -> Iterator[None]:
+    """Turn a failure to render into an error that gives the line's number and the reason."""
+    token = _rendering.set(True)
+    try:
+        yield
+    except UnicodeError:
+        raise ConfigError(f"{subject} is not UTF-8 text. Save it as UTF-8.") from None
+    except Exception as error:  # A renderer may raise anything.
+        if in_yaml := describe(getattr(error, "error", None)):
+            raise ConfigError(f"{subject} is not valid YAML once rendered{in_yaml}.") from None
+        line = getattr(error, "line_num", None)
+        if stray := stray_character(yaml_text, line or 0):
+            raise ConfigError(f"{subject} is not valid YAML{stray}.") from None
+        place = f" at line {line}" if line else ""
+        raise ConfigError(f"{subject} cannot be rendered{place}: {_render_reason(error)}") from None
+    finally:
+        _rendering.reset(token)
+
+
+def _render_reason(error: Exception) -> str:
+    lines = str(getattr(error, "error", error)).strip().splitlines() or [type(error).__name__]
+    # Some renderers give a whole traceback, whose last line is the reason.
+    reason = lines[-1] if lines[0].startswith("Traceback") else lines[0]
+    if not re.search("is undefined|has no attribute|No (filter|test) named|conflicting ID", reason):
+        # Those quote a name. Others quote the text at the fault, or a value.
+        reason = re.sub(r"""(['"])[^\s'"]{2}.*?[^\s'"]\1(?!\w)""", "'...'", reason)
+    return f"{reason.rstrip('.')}."

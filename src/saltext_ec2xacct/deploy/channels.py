@@ -5,7 +5,7 @@ import logging
 from saltext_ec2xacct.deploy import report
 from saltext_ec2xacct.deploy.report import Report
 from saltext_ec2xacct.ec2 import console
-from saltext_ec2xacct.ec2 import run_command
+from saltext_ec2xacct.ec2 import ssm
 from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
@@ -70,10 +70,10 @@ class Command:
         """Return the report, once the command has ended."""
         account, instance_id = self._account, self._instance_id
         if not self._command_id:
-            self._command_id = run_command.send(account, instance_id, self._command, self._timeout)
+            self._command_id = ssm.send_command(account, instance_id, self._command, self._timeout)
         if not self._command_id:
             return None
-        invocation = run_command.invocation(account, instance_id, self._command_id)
+        invocation = ssm.invocation(account, instance_id, self._command_id)
         if invocation is None:
             return None
         self._status = invocation.status
@@ -92,7 +92,7 @@ class Command:
         """Cancel the command, unless it has started: half an install is worse than a whole one."""
         if self._command_id and self._status in ("Pending", "Delayed"):
             try:
-                run_command.cancel(self._account, self._instance_id, self._command_id)
+                ssm.cancel_command(self._account, self._instance_id, self._command_id)
             except Failure as error:
                 log.warning(
                     "Command %s can still start on %s, until deploy_timeout has passed. %s",

@@ -11,7 +11,7 @@ import time
 
 import salt.utils.cloud
 
-from saltext_ec2xacct.deploy import multipart
+from saltext_ec2xacct.deploy import user_data
 from saltext_ec2xacct.deploy.deploy_settings import Deploy
 from saltext_ec2xacct.ec2.spec import MOST_USER_DATA
 from saltext_ec2xacct.errors import ConfigError
@@ -80,10 +80,10 @@ def as_user_data(deploy: Deploy, script: str, own: bytes | None) -> bytes:
     where = deploy.where
     hook = _filled("boothook.sh", [f"pki_dir={_quoted(deploy.pki_dir)}"])
     ours = [
-        multipart.part("text/cloud-boothook", f"#cloud-boothook\n{hook}".encode(), _HOOK_NAME),
-        multipart.part("text/x-shellscript", script.encode(), _FILE_NAME),
+        user_data.part("text/cloud-boothook", f"#cloud-boothook\n{hook}".encode(), _HOOK_NAME),
+        user_data.part("text/x-shellscript", script.encode(), _FILE_NAME),
     ]
-    whole = multipart.combine(own or b"", ours, where)
+    whole = user_data.combine(own or b"", ours, where)
     if len(whole) > MOST_USER_DATA:
         whole = _compress(whole)
     if len(whole) > MOST_USER_DATA:

@@ -1,6 +1,8 @@
 """Reaches a new host, and hands it to Salt's own bootstrap."""
 
 import dataclasses
+import logging
+import pathlib
 import re
 from collections.abc import Callable
 from collections.abc import Mapping
@@ -13,17 +15,23 @@ from saltext_ec2xacct import values
 from saltext_ec2xacct.config import redact
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.host_configs import HostConfig
-from saltext_ec2xacct.deploy import host_keys
 from saltext_ec2xacct.deploy import installer
 from saltext_ec2xacct.deploy import salts_deploy
 from saltext_ec2xacct.deploy.login import Login
 from saltext_ec2xacct.ec2 import console
 from saltext_ec2xacct.ec2 import waiting
+from saltext_ec2xacct.errors import AwsError
+from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
 
 #: The item of what ``await_login`` has learned that is for the deploy alone.
 _KNOWN_HOSTS = "known_hosts"
+
+log = logging.getLogger(__name__)
+
+#: Seconds to wait for keys that nothing demands. The SSH port is open by then.
+_HOST_KEY_PATIENCE = 60
 
 
 def await_login(
@@ -60,11 +68,6 @@ def _await_port(login: Login, address: str, port: int, gateway: object = None) -
             f"Port {port} of {address} did not open in {timeout:g} s. Check the security groups, "
             f"and that this master can reach the {login.ssh_interface} (ssh_interface)."
         )
-
-
-def _await_host_keys(login: Login, account: Account, instance_id: str, address: str) -> str | None:
-    _await_port(login, address, login.options["ssh_port"], login.gateway)
-    return host_keys.known_hosts(login, account, instance_id, address)
 
 
 def _await_windows(login: Login, account: Account, instance_id: str, address: str) -> str:
@@ -181,3 +184,64 @@ def _without_commands(message: str, host: HostConfig) -> str:
         either = f"{re.escape(quoted)}|{re.escape(texts[name])}"
         message = re.sub(rf"(?<=[\s'])({either})(?=[\s'])", f"<{name}>", message)
     return message
+
+
+def _await_host_keys(login: Login, account: Account, instance_id: str, address: str) -> str | None:
+    """Give the text of the known_hosts to check against, or None if there is nothing to check.
+
+    The keys come from the host's console, which only AWS and the host can write.
+    """
+    _await_port(login, address, login.options["ssh_port"], login.gateway)
+    options = login.options
+    path, timeout = options["known_hosts_file"], options["ssh_connect_timeout"]
+    if path == "/dev/null":  # Salt's own way to say that there is no such file.
+        path = None
+    try:
+        if not options["console_host_keys"]:
+            return pathlib.Path(path).read_text("utf-8", "replace") if path else None
+        if path:
+            keys = _required_keys(account, instance_id, timeout)
+            name = address if options["ssh_port"] == 22 else f"[{address}]:{options['ssh_port']}"
+            with open(path, "a", encoding="utf-8") as stream:
+                stream.write("".join(f"\n{name} {key}" for key in keys) + "\n")
+        else:
+            keys = _keys_if_shown(account, instance_id, min(timeout, _HOST_KEY_PATIENCE))
+    except OSError as error:
+        raise ConfigError(f"known_hosts_file {path} cannot be used: {error.strerror}.") from error
+    # Not the user's file, which may list the key of an earlier holder of this address.
+    return "".join(f"* {key}\n" for key in keys) or None
+
+
+def _await_console_keys(account: Account, instance_id: str, timeout: float) -> list[str]:
+    return waiting.until(
+        lambda: waiting.ride_out(lambda: console.host_keys(account, instance_id)),
+        waiting.Pace(timeout),
+        f"{instance_id} to print its SSH host keys on the console",
+    )
+
+
+def _required_keys(account: Account, instance_id: str, timeout: float) -> list[str]:
+    if keys := _await_console_keys(account, instance_id, timeout):
+        return keys
+    raise Failure(
+        f"The console of {instance_id} shows no SSH host keys, which known_hosts_file needs. To "
+        "check against that file as it is, set console_host_keys: False."
+    )
+
+
+def _keys_if_shown(account: Account, instance_id: str, timeout: float) -> list[str]:
+    try:
+        if keys := _await_console_keys(account, instance_id, timeout):
+            return keys
+        reason = "Its cloud-init has finished, and its console shows none."
+    except waiting.Timeout:
+        reason = f"Its console showed none in {timeout:g} s."
+    except AwsError as error:
+        if not error.denied:
+            raise
+        reason = str(error)
+    log.warning(
+        "%s: its SSH host key is not checked. %s To refuse such a host, set known_hosts_file.",
+        *(instance_id, reason),
+    )
+    return []

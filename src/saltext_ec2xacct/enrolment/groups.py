@@ -13,7 +13,6 @@ from saltext_ec2xacct.config.cloud_files import CloudFiles
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.deploy import deploy_settings
 from saltext_ec2xacct.deploy import host_script
-from saltext_ec2xacct.deploy import multipart
 from saltext_ec2xacct.deploy import user_data
 from saltext_ec2xacct.ec2 import boot
 from saltext_ec2xacct.ec2 import marks
@@ -96,6 +95,6 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     try:
         text = whole.decode()
     except UnicodeDecodeError as error:
-        reason = "fits only if gzipped" if whole.startswith(multipart.GZIP) else "is not UTF-8"
+        reason = "fits only if gzipped" if whole.startswith(user_data.GZIP) else "is not UTF-8"
         raise ConfigError(f"The user data of '{profile}' {reason}. Add base64=True.") from error
     return {"userdata": text, "tags": {marks.PROFILE: profile}, "warnings": warnings}

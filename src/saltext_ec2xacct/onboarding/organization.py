@@ -1,6 +1,9 @@
-"""Finds the accounts of an AWS Organization."""
+"""Finds the accounts of an AWS Organization, and names a provider for each."""
 
+import collections
 import re
+import unicodedata
+from collections.abc import Collection
 from collections.abc import Mapping
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +26,12 @@ OPERATIONS = (
 #: Organizations admits about ten calls a second, so more threads would only be throttled.
 _MOST_THREADS = 4
 _PARENT_ID = re.compile("r-[0-9a-z]{4,32}|ou-[0-9a-z]{4,32}-[0-9a-z]{8,32}")
+
+
+#: Words that Salt's configuration loader or command line gives a meaning of its own.
+_RESERVED = ("all", "conf_file", "default_include", "ec2", "id", "include", "schedule", "user")
+#: What YAML would not read as text where a profile names its provider without quotes.
+_NOT_TEXT = re.compile("true|false|yes|no|on|off|null|0x[0-9a-f_]+|0b[01_]+|[0-9_-]+")
 
 
 @dataclass(frozen=True)
@@ -126,3 +135,32 @@ def tagged(
     if failures:
         raise failures[0]
     return [member for member, answer in zip(candidates, answers, strict=True) if answer]
+
+
+def slug(name: str) -> str:
+    unaccented = "".join(
+        char for char in unicodedata.normalize("NFKD", name) if not unicodedata.combining(char)
+    )
+    return re.sub("[^a-z0-9_]+", "-", unaccented.casefold()).strip("-")
+
+
+def assign_aliases(
+    members: Sequence[Member], earlier: Mapping[str, str], in_use: Collection[str]
+) -> dict[str, str]:
+    """Give aliases by account id. An alias that has meant one account never means another.
+
+    ``earlier`` has the aliases that were given before, and ``in_use`` those of other providers.
+    """
+    found = {member.id: earlier[member.id] for member in members if member.id in earlier}
+    wishes = {member.id: slug(member.name) for member in members if member.id not in found}
+    rivals = collections.Counter(wishes.values())
+    used = {*_RESERVED, *in_use, *earlier.values()}
+    for account_id, wish in sorted(wishes.items()):
+        alias = wish
+        if not wish or rivals[wish] > 1 or wish in used or _NOT_TEXT.fullmatch(wish):
+            alias = f"{wish or 'account'}-{account_id}"
+            while alias in used or alias in rivals:
+                alias += f"-{account_id}"
+        used.add(alias)
+        found[account_id] = alias
+    return found

@@ -11,8 +11,8 @@ from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.deploy import deploy_settings
-from saltext_ec2xacct.ec2 import run_command
 from saltext_ec2xacct.ec2 import spec
+from saltext_ec2xacct.ec2 import ssm
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.onboarding import permissions
@@ -104,7 +104,7 @@ def _of_host(host: HostConfig, warnings: list[str]) -> Needs:
             needs.actions.add("ec2:DescribeLaunchTemplateVersions")
         if method == "ssm":
             needs.actions |= {"ssm:GetCommandInvocation", "ssm:CancelCommand"}
-            needs.documents.add(("ssm:SendCommand", run_command.DOCUMENT))
+            needs.documents.add(("ssm:SendCommand", ssm.SHELL_DOCUMENT))
     elif deployed or settings.raw.get("inline_script"):
         if not settings.raw.get("win_installer"):
             if settings["console_host_keys"]:

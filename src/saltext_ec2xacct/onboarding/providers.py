@@ -3,20 +3,22 @@
 import os
 import pathlib
 import stat
+from collections.abc import Mapping
 from collections.abc import Sequence
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import access
 from saltext_ec2xacct.config import arguments
+from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import why_undefined
 from saltext_ec2xacct.config.cloud_files import CloudFiles
+from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity import settings as identity_settings
 from saltext_ec2xacct.master import files
-from saltext_ec2xacct.onboarding import aliases
-from saltext_ec2xacct.onboarding import departures
 from saltext_ec2xacct.onboarding import inheritance
 from saltext_ec2xacct.onboarding import organization
 from saltext_ec2xacct.onboarding import provider_file
@@ -95,7 +97,7 @@ def _entries(
     taken = cloud.written_providers.keys() - earlier.current.values()
     # Someone may have written a provider of their own under a retired alias.
     kept = {key: alias for key, alias in earlier.retired.items() if alias not in taken}
-    named = aliases.assign(chosen, kept | earlier.current, taken)
+    named = organization.assign_aliases(chosen, kept | earlier.current, taken)
     return [
         Entry(
             named[member.id],
@@ -126,7 +128,7 @@ def _members(source: Provider, args: arguments.Given, concurrency: int) -> list[
         meant = [
             member.id
             for member in everyone
-            if word in (member.id, member.name, aliases.slug(member.name))
+            if word in (member.id, member.name, organization.slug(member.name))
         ]
         if not meant:  # A slip here would let in the very account that was to be kept out.
             raise ConfigError(f"exclude: no account of the organisation is {word!r}. Correct it.")
@@ -163,7 +165,7 @@ def _write(
     if template.copies_secret or any(map(inheritance.is_secret, (template.external_id, *by_hand))):
         mode = 0o600
     changed = (content, mode) != before
-    departed, warnings = departures.report(cloud.config, gone)
+    departed, warnings = _departures(cloud.config, gone)
     if changed:
         try:
             files.replace(path.resolve(), content, mode)
@@ -199,3 +201,32 @@ def _rows(entries: Sequence[Entry]) -> list[dict[str, str]]:
         {"provider": entry.alias, "account_id": entry.account_id, "name": entry.account_name}
         for entry in sorted(entries, key=lambda entry: entry.alias)
     ]
+
+
+def _departures(config: CloudConfig, gone: Mapping[str, str]) -> tuple[list[object], list[str]]:
+    """Give rows and warnings on what still runs in the accounts that are no longer generated."""
+
+    def remaining(alias: str) -> list[dict[str, str]]:
+        provider = config.provider_named(alias)
+        return [
+            {"id": instance.id, "name": instance.name, "state": instance.state, "region": region}
+            for region in provider.regions()
+            for instance in instances.search(provider.account(region), detail=False)
+            if instance.live
+        ]
+
+    accounts = sorted((alias, account_id) for account_id, alias in gone.items())
+    answers = fanout.run(remaining, [alias for alias, _ in accounts], config.concurrency)
+    rows, warnings = list[object](), []
+    for (alias, account_id), answer in zip(accounts, answers, strict=True):
+        found = None if isinstance(answer, Failure) else answer
+        rows.append({"provider": alias, "account_id": account_id, "instances": found})
+        subject = f"Account {account_id} ({alias}) is gone"
+        if found is None:
+            warnings.append(f"{subject}, and may still have instances. {answer}")
+        elif found:
+            warnings.append(
+                f"{subject}, and Salt no longer sees its live instances ({len(found)}). To manage "
+                "or destroy them, write a provider for it in another file."
+            )
+    return rows, warnings

@@ -4,13 +4,21 @@ import importlib
 import sys
 from typing import Any
 
+from saltext_ec2xacct.text import plain
+
 
 def output(data: Any, **_kwargs: Any) -> str:
-    """Show a runner's report. For anything else, Salt falls back on its nested outputter."""
-    reports = importlib.import_module("saltext_ec2xacct.output._reports")
-    shown, aside = reports.render(data)
-    # Kept off standard output, which may be on its way into a provider file or a template.
-    sys.stderr.write("".join(f"{line}\n" for line in aside))
+    """Show a runner's report, as ``write`` in the module ``_NAME`` beside this one words it.
+
+    For anything else this raises, and Salt falls back on its nested outputter.
+    """
+    writer = importlib.import_module(f"saltext_ec2xacct.output._{data['report']}")
+    # Errors and warnings stay off standard output, which may be on its way into a provider file.
+    if "error" in data:
+        sys.stderr.write(f"Error: {plain(data['error'])}\n")
+        return ""
+    shown = "\n".join(writer.write(data))
+    sys.stderr.write("".join(f"Warning: {plain(one)}\n" for one in data.get("warnings", ())))
     # Salt would print the whole text as one bytes literal if the locale lacks one character of it.
     encoding = sys.stdout.encoding or "utf-8"
-    return str(shown).encode(encoding, "backslashreplace").decode(encoding)
+    return shown.encode(encoding, "backslashreplace").decode(encoding)

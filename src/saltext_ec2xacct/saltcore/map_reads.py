@@ -40,7 +40,6 @@ def watch(core: Any) -> None:
 
 def _read(opts: dict[str, Any], profiles: list[str], core_read: Step) -> object:
     from saltext_ec2xacct.config import map_entries
-    from saltext_ec2xacct.config import templates
     from saltext_ec2xacct.config import yaml_faults
     from saltext_ec2xacct.config.sources import Sources
 
@@ -54,7 +53,7 @@ def _read(opts: dict[str, Any], profiles: list[str], core_read: Step) -> object:
         return {} if faults else written
 
     def render(core_render: Step) -> object:
-        with templates.unquoted("It") if profiles else contextlib.nullcontext():
+        with yaml_faults.rendering("It") if profiles else contextlib.nullcontext():
             written = core_render()
         return checked(written)
 

@@ -13,15 +13,27 @@ from types import FunctionType
 from types import ModuleType
 from typing import Any
 
+import salt.utils.args
+
+from saltext_ec2xacct import spelling
+from saltext_ec2xacct.config import typed
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import as_salt_error
 from saltext_ec2xacct.runtime import interrupts
-from saltext_ec2xacct.saltcore import cloud_arguments
 from saltext_ec2xacct.saltcore import jobs
 from saltext_ec2xacct.saltcore.jobs import Job
 
 #: A loaded module's globals.
 Namespace = dict[str, Any]
+
+Arguments = Mapping[str, object]
+
+_NAMES = ("name", "names", "instance", "instances")
+#: What looks as if it narrowed or aimed a function, and core passes over in silence.
+_IGNORED = {
+    "map_run": ("names", "instance", "instances", "provider", "role_arn", "destroy"),
+    "profile": ("provider", "role_arn"),
+}
 
 
 def borrowed(core: ModuleType, dunders: Mapping[str, object]) -> Namespace:
@@ -117,9 +129,7 @@ def run_runner_function(
     with job(dunders, (kwargs or {}).get("test"), opts) as own:
         try:
             with interrupts.caught():
-                arguments = cloud_arguments.read(
-                    dunders["__opts__"], name, given or {}, kwargs or {}
-                )
+                arguments = _runner_arguments(dunders["__opts__"], name, given or {}, kwargs or {})
                 client = salt.cloud.CloudClient(path)
                 client.opts.update(opts if isinstance(opts, dict) else {})
                 result = call(client, arguments)
@@ -163,7 +173,7 @@ def run_module_function(
     test = kwargs.pop("test", None)
     given = inspect.signature(module[name]).bind(*args, **kwargs).arguments
     with as_salt_error():  # Salt's own idiom for no rehearsal is test=None.
-        cloud_arguments.check(name, given, asked | {"test": False if test is None else test})
+        _check_arguments(name, given, asked | {"test": False if test is None else test})
     with job(dunders, test, kwargs.get("opts")) as own:
         if name == "create":
             client = module["_get_client"]()
@@ -187,3 +197,41 @@ def _flagged(result: object, failed: set[str]) -> object:
         else _flagged(value, failed)
         for key, value in result.items()
     }
+
+
+def _runner_arguments(
+    opts: Mapping[str, Any], function: str, given: Arguments, kwargs: Arguments
+) -> dict[str, object]:
+    """Give a runner's arguments, less ``test`` and what the publisher adds."""
+    kwargs = salt.utils.args.clean_kwargs(**kwargs)
+    every = {**given, **kwargs}
+    # The others are settings, which are YAML.
+    tagging = function == "action" and given.get("func") in ("set_tags", "del_tags")
+    texts = [key for key in every if key in _NAMES or tagging]
+    as_typed = typed.with_text(opts, f"cloud.{function}", every)
+    every |= {key: as_typed[key] for key in texts}
+    _check_arguments(function, every, kwargs)
+    return {key: value for key, value in every.items() if key != "test"}
+
+
+def _check_arguments(function: str, given: Arguments, kwargs: Arguments) -> None:
+    """Refuse arguments with which the ``cloud`` runner or module would do more than was typed.
+
+    ``given`` has the call's parameters, and ``kwargs`` what was passed by name.
+    """
+    where, every = f"cloud.{function}", {**given, **kwargs}
+    typed.refuse_numbers(where, {key: every.get(key) for key in _NAMES})
+    needed = {key: kwargs[key] for key in ("test", "location", "instance_id") if key in kwargs}
+    if function != "action":  # Elsewhere these are settings, which null unsets.
+        needed = {key: value for key, value in needed.items() if key == "test"}
+    if function in ("create", "destroy"):
+        needed |= {key: given[key] for key in ("names", "instances") if key in given}
+    typed.refuse_empty(where, needed)
+    for key in kwargs:
+        letters = spelling.squash(key)
+        if key != "test" and (letters == "dryrun" or sorted(letters) == sorted("test")):
+            raise ConfigError(f"{where} has no argument {key!r}. To rehearse, write test=True.")
+        if key in _IGNORED.get(function, ()) and kwargs[key]:
+            raise ConfigError(
+                f"{where} has no argument {key!r}, and would go on without it. Nothing was done."
+            )

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from typing import Protocol
 
 from saltext_ec2xacct.deploy import report
-from saltext_ec2xacct.deploy.multipart import GZIP
 
 
 class Outcome(NamedTuple):
@@ -31,7 +30,7 @@ class Guest(Protocol):
 
 def shell_scripts(user_data: bytes) -> list[bytes]:
     """Return the scripts that cloud-init would run, in its order."""
-    if user_data.startswith(GZIP):
+    if user_data.startswith(b"\x1f\x8b"):  # Gzip.
         user_data = gzip.decompress(user_data)
     message = email.message_from_bytes(user_data)
     parts = [part for part in message.walk() if not part.is_multipart()]

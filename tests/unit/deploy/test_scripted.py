@@ -10,7 +10,7 @@ from salt.exceptions import SaltCloudSystemExit
 
 from saltext_ec2xacct.deploy import minion
 from saltext_ec2xacct.deploy import report
-from saltext_ec2xacct.ec2 import run_command
+from saltext_ec2xacct.ec2 import ssm
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.sandbox import guests
 from tests.support import applying
@@ -333,7 +333,7 @@ def test_what_cannot_work_is_refused_before_the_launch(prod, method, settings, m
 def test_a_command_that_nobody_waits_for_is_cancelled(prod, monkeypatch, caplog, end):
     prod.aws.habits.agent_offline = True
     if end == "interrupt":
-        monkeypatch.setattr(run_command, "invocation", mock.Mock(side_effect=KeyboardInterrupt))
+        monkeypatch.setattr(ssm, "invocation", mock.Mock(side_effect=KeyboardInterrupt))
     if end == "denied":
         prod.aws.fail("CancelCommand", code="AccessDeniedException")
 

@@ -12,7 +12,7 @@ import salt.config
 import salt.utils.yaml
 from hypothesis import strategies
 
-from saltext_ec2xacct.onboarding import aliases
+from saltext_ec2xacct.onboarding import organization
 from saltext_ec2xacct.onboarding import provider_file
 from saltext_ec2xacct.onboarding.organization import Member
 from saltext_ec2xacct.output import ec2xacct as outputter
@@ -233,14 +233,14 @@ def test_any_name_gives_a_provider_that_salt_loads(org, name, alias):
 )
 def test_names_stay_text_and_aliases_stay_distinct(names):
     members = [Member(f"{number:012}", name, "aws", True) for number, name in enumerate(names)]
-    given = aliases.assign(members, {}, ())
+    given = organization.assign_aliases(members, {}, ())
     entries = [
         provider_file.Entry(given[one.id], one.id, one.name, {"x": one.name}) for one in members
     ]
 
     text = provider_file.render(entries, {}, provider_file.Earlier())
 
-    assert given == aliases.assign(members[::-1], {}, ())
+    assert given == organization.assign_aliases(members[::-1], {}, ())
     assert jinja2.Template(text, keep_trailing_newline=True).render() == text
     assert (salt.utils.yaml.safe_load(text) or {}) == {
         given[one.id]: {"x": one.name} for one in members
