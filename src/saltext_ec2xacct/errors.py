@@ -21,11 +21,19 @@ _PROVIDER = re.compile(r"\b([Pp]rovider) '[^']*'(?: \(account \w+, [\w-]+\))?")
 class Failure(Exception):
     """Something went wrong, and the message says what to do about it."""
 
-    #: Whether the same request may well succeed a little later.
-    transient = False
     #: The account id and the region that it happened in, where they are known.
     account_id: str | None = None
     region: str | None = None
+
+    def __init__(
+        self, message: str, code: str = "", *, uncertain: bool = False, transient: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        #: Whether a call may have taken effect all the same.
+        self.uncertain = uncertain
+        #: Whether the same request may well succeed a little later.
+        self.transient = transient or code in (UNREACHABLE, BAD_REPLY, *THROTTLED)
 
     @property
     def cause(self) -> str:
@@ -45,22 +53,8 @@ class ConfigError(Failure):
     """A setting or an argument is wrong."""
 
 
-class _CodedFailure(Failure):
-    def __init__(self, message: str, code: str = "", *, transient: bool = False) -> None:
-        super().__init__(message)
-        self.code = code
-        self.transient = transient or code in (UNREACHABLE, BAD_REPLY, *THROTTLED)
-
-
-class AwsError(_CodedFailure):
+class AwsError(Failure):
     """AWS refused a call, or never answered it."""
-
-    def __init__(
-        self, message: str, code: str = "", *, uncertain: bool = False, transient: bool = False
-    ) -> None:
-        super().__init__(message, code, transient=transient)
-        #: Whether the call may have taken effect all the same.
-        self.uncertain = uncertain
 
     @property
     def denied(self) -> bool:
@@ -72,7 +66,7 @@ class AwsError(_CodedFailure):
         return self.code.endswith(".NotFound")
 
 
-class IdentityError(_CodedFailure):
+class IdentityError(Failure):
     """There are no credentials for the provider's account, so nothing was sent to it."""
 
 

@@ -24,4 +24,4 @@ def whoami(kwargs: dict[str, object] | None = None, call: str | None = None) -> 
 
         salt-cloud -f whoami prod
     """
-    return drivers.driver_in_use(entry.options(globals()))
+    return drivers.report(drivers.in_use(entry.options(globals())))

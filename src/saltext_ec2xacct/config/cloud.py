@@ -39,8 +39,7 @@ def alias_of(provider: object) -> str:
     return str(provider).partition(":")[0]
 
 
-def read_providers(opts: Document, sources: Sources | None = None) -> dict[str, Provider]:
-    sources = sources or Sources.of(opts)
+def _read_providers(opts: Document, sources: Sources) -> dict[str, Provider]:
     sources.require_safe()
     # Not each provider's own ``profiles``: those that use ``extends`` share one such dict.
     profiles: dict[str, dict[str, Document]] = collections.defaultdict(dict)
@@ -84,7 +83,7 @@ class CloudConfig:
 
     @functools.cached_property
     def providers(self) -> dict[str, Provider]:
-        return read_providers(self.opts, self.sources)
+        return _read_providers(self.opts, self.sources)
 
     @property
     def enabled(self) -> list[Provider]:

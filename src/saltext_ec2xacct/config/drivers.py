@@ -26,25 +26,16 @@ class Driver(NamedTuple):
 OURS = Driver(DISTRIBUTION, __version__, pathlib.Path(__file__).resolve().parents[1] / "clouds")
 
 
-def driver_in_use(opts: Document) -> dict[str, object]:
-    """Name the loaded driver, which is all that can be said when it may be another."""
-    return report(_loaded(opts))
-
-
-def rivalry(opts: Document) -> str | None:
-    """Give a warning if Salt had more than one ec2 driver to choose from."""
-    return _warning(_loaded(opts))
-
-
 def report(loaded: Driver) -> dict[str, object]:
     report: dict[str, object] = {"driver": {"name": loaded.name, "version": loaded.version}}
-    if warning := _warning(loaded):
+    if warning := rivalry(loaded):
         log.warning("%s", warning)
         report["warning"] = warning
     return report
 
 
-def _warning(loaded: Driver) -> str | None:
+def rivalry(loaded: Driver) -> str | None:
+    """Give a warning if Salt had more than one ec2 driver to choose from."""
     others = sorted({driver.name for driver in _installed() if driver != loaded})
     if not others:
         return None
@@ -54,7 +45,8 @@ def _warning(loaded: Driver) -> str | None:
     )
 
 
-def _loaded(opts: Document) -> Driver:
+def in_use(opts: Document) -> Driver:
+    """Give the ec2 driver that Salt has loaded, which may be another extension's."""
     path = pathlib.Path(salt.loader.clouds(dict(opts)).file_mapping[DRIVER][0])
     unpackaged = Driver(str(path), None, path.parent.resolve())
     return next((known for known in _installed() if known.folder == unpackaged.folder), unpackaged)

@@ -179,12 +179,6 @@ def _combined(*layers: Document) -> dict[str, Any]:
     return vm
 
 
-def _provider_settings(config: CloudConfig, provider: object) -> Document:
-    alias, _, driver = str(provider).partition(":")
-    found: Document = config.opts["providers"].get(alias, {}).get(driver, {})
-    return found
-
-
 def of_profile(
     config: CloudConfig,
     profile: str,
@@ -197,7 +191,8 @@ def of_profile(
         alias, _, driver = str(chosen).partition(":")
         driver = driver or next(iter(config.opts["providers"].get(alias, ())), DRIVER)
         overrides = {**overrides, "provider": f"{alias}:{driver}"}
-    provider = _provider_settings(config, overrides.get("provider") or entry["provider"])
+    alias, _, driver = str(overrides.get("provider") or entry["provider"]).partition(":")
+    provider = config.opts["providers"].get(alias, {}).get(driver, {})
     return HostConfig(config, key, _combined(main or {}, provider, entry, {"name": key}, overrides))
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import salt.utils.yamlloader
 import yaml
 
+from saltext_ec2xacct import scoped
 from saltext_ec2xacct.errors import ConfigError
 
 #: The most values that a file may hold once its aliases are expanded. Salt visits each of them.
@@ -62,15 +63,10 @@ def stray_character(text: str, fault: int) -> str:
     return ""
 
 
-@contextlib.contextmanager
-def checking() -> Iterator[None]:
+def checking() -> contextlib.AbstractContextManager[None]:
     """Have Salt's YAML loader raise ``Hazard``, before it expands any alias."""
     _wrap_loader()
-    token = _checking.set(True)
-    try:
-        yield
-    finally:
-        _checking.reset(token)
+    return scoped.setting(_checking, True)
 
 
 @functools.cache
@@ -105,9 +101,9 @@ def _check(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
 @contextlib.contextmanager
 def rendering(subject: str, yaml_text: str = "") -> Iterator[None]:
     """Turn a failure to render into an error that gives the line's number and the reason."""
-    token = _rendering.set(True)
     try:
-        yield
+        with scoped.setting(_rendering, True):
+            yield
     except UnicodeError:
         raise ConfigError(f"{subject} is not UTF-8 text. Save it as UTF-8.") from None
     except Exception as error:  # A renderer may raise anything.
@@ -118,8 +114,6 @@ def rendering(subject: str, yaml_text: str = "") -> Iterator[None]:
             raise ConfigError(f"{subject} is not valid YAML{stray}.") from None
         place = f" at line {line}" if line else ""
         raise ConfigError(f"{subject} cannot be rendered{place}: {_render_reason(error)}") from None
-    finally:
-        _rendering.reset(token)
 
 
 def _render_reason(error: Exception) -> str:

@@ -16,11 +16,6 @@ def parse(value: object, where: str) -> dict[str, str]:
     """Read tags. A YAML boolean becomes ``True`` or ``False``, as stock writes it."""
     if isinstance(value, Mapping):
         value = {key: str(item) if isinstance(item, bool) else item for key, item in value.items()}
-    return parse_text(value, where)
-
-
-def parse_text(value: object, where: str) -> dict[str, str]:
-    """Read tags in a setting where stock refuses a YAML boolean too."""
     return {} if values.is_unset(value) else checked(values.text_mapping(value, where), where)
 
 

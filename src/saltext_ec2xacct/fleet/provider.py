@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from collections.abc import Iterable
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -78,7 +77,7 @@ class Provider:
         if self.override:
             return [self.region()]
         extra = table.read(self.settings, "locations", self.where)
-        return _distinct([self.region(), *self._profile_regions(), *extra])
+        return list(dict.fromkeys([self.region(), *self._profile_regions(), *extra]))
 
     def _profile_regions(self) -> list[str]:
         return [
@@ -100,7 +99,3 @@ class Provider:
         return Account(
             self.alias, self.identity, region or self.region(), self.host_id, self.stated_region()
         )
-
-
-def _distinct(regions: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(regions))

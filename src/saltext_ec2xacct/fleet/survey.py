@@ -17,7 +17,6 @@ from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.errors import UNREACHABLE
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.errors import code_of
 from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity.account import Account
@@ -132,7 +131,7 @@ class _Reach:
             answered = True
             return found
         except Failure as error:
-            unreachable = code_of(error) == UNREACHABLE
+            unreachable = error.code == UNREACHABLE
             raise
         finally:
             with self._changed:

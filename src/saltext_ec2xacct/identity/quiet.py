@@ -3,7 +3,8 @@
 import contextlib
 import contextvars
 import logging
-from collections.abc import Iterator
+
+from saltext_ec2xacct import scoped
 
 _ours = contextvars.ContextVar("ec2xacct_call", default=False)
 
@@ -19,10 +20,5 @@ def watch_botocore() -> None:
             logging.getLogger(name).addFilter(_someone_elses)
 
 
-@contextlib.contextmanager
-def botocore_silenced() -> Iterator[None]:
-    token = _ours.set(True)
-    try:
-        yield
-    finally:
-        _ours.reset(token)
+def botocore_silenced() -> contextlib.AbstractContextManager[None]:
+    return scoped.setting(_ours, True)

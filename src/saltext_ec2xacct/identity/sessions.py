@@ -7,13 +7,12 @@ import threading
 import time
 from collections.abc import Callable
 from collections.abc import Hashable
-from collections.abc import Iterator
 from dataclasses import dataclass
 from dataclasses import field
 
+from saltext_ec2xacct import scoped
 from saltext_ec2xacct.errors import UNREACHABLE
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.errors import code_of
 from saltext_ec2xacct.identity.transport import Keys
 
 #: Failures that say nothing of the same hop tried in another region.
@@ -77,7 +76,7 @@ class Session:
         try:
             return load()
         except Failure as error:
-            refusals[self, region if code_of(error) in _REGIONAL else None] = error
+            refusals[self, region if error.code in _REGIONAL else None] = error
             raise
 
     def discard(self, grant: Grant) -> None:
@@ -107,14 +106,9 @@ def shared(key: Hashable) -> Session:
     return _sessions.get(key) or _sessions.setdefault(key, Session())
 
 
-@contextlib.contextmanager
-def sharing_refusals() -> Iterator[None]:
+def sharing_refusals() -> contextlib.AbstractContextManager[None]:
     """Ask for a refused hub role once within this, and not once for each spoke."""
-    token = _refusals.set({})
-    try:
-        yield
-    finally:
-        _refusals.reset(token)
+    return scoped.setting(_refusals, {})
 
 
 def _after_fork() -> None:

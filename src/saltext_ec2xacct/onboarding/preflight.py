@@ -60,7 +60,8 @@ class _Launch:
 
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     config, general = cloud.config, Checks()
-    _check_driver(config, general)
+    if rivalry := drivers.rivalry(drivers.in_use(config.opts)):
+        general.add("driver", checks.WARN, rivalry)
     _check_access(config, general)
     for complaint in cloud.complaints:
         general.add("configuration", checks.FAIL, complaint)
@@ -93,11 +94,6 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     counts = collections.Counter(row["result"] for row in rows)
     summary = {result: counts[result] for result in checks.RESULTS}
     return {"checks": rows, "summary": summary, "retcode": int(bool(counts[checks.FAIL]))}
-
-
-def _check_driver(config: CloudConfig, general: Checks) -> None:
-    if detail := drivers.rivalry(config.opts):
-        general.add("driver", checks.WARN, detail)
 
 
 def _check_access(config: CloudConfig, general: Checks) -> None:

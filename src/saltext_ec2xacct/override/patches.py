@@ -43,7 +43,8 @@ def replace_functions(module: ModuleType) -> None:
         for name in ours:
             if _parameters(theirs[name]) != _parameters(ours[name]):
                 raise Failure(f"this Salt's {name}() takes other arguments; upgrade the extension")
-        stock.keep(module, theirs)
+        stock.module = module
+        vars(stock.original).update(theirs)
         vars(module).update(ours)
 
 

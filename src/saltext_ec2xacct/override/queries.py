@@ -12,6 +12,7 @@ from typing import Any
 import requests
 import salt.utils.xmlutil
 
+from saltext_ec2xacct import scoped
 from saltext_ec2xacct import values
 from saltext_ec2xacct.override import credentials
 from saltext_ec2xacct.override import endpoints
@@ -122,17 +123,15 @@ class Query:
             headers, url = credentials.sign_version_4("GET", address, self.params, keys, **scope)
         log.debug("Calling %s at %s", self.label, address.host)
         timeout = self._seconds("aws_connect_timeout"), self._seconds("aws_read_timeout")
-        token = _sending.set(True)
         try:
-            return requests.get(url, params=signed, headers=headers, timeout=timeout), url
+            with scoped.setting(_sending, True):
+                return requests.get(url, params=signed, headers=headers, timeout=timeout), url
         except requests.RequestException as error:
             # The same kind of error, without the URL that its text quotes.
             raise type(error)(
                 f"{self.label} got no answer from {address.host} ({type(error).__name__}). "
                 "Check the network, proxy and endpoint settings."
             ) from None
-        finally:
-            _sending.reset(token)
 
     def _seconds(self, key: str) -> float:
         chosen = self.entry.own.get(key) or stock.module.AWS_METADATA_TIMEOUT

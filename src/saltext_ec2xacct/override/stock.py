@@ -1,7 +1,5 @@
 """Salt's ``salt.utils.aws`` as it was before the patch."""
 
-from collections.abc import Mapping
-from types import ModuleType
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,9 +7,3 @@ from typing import Any
 module: Any = None
 #: The functions that were replaced.
 original = SimpleNamespace()
-
-
-def keep(patched: ModuleType, functions: Mapping[str, Any]) -> None:
-    global module
-    module = patched
-    vars(original).update(functions)

@@ -1,6 +1,5 @@
 """Carries out ``-a``, ``-f`` and the catalogues. Core calls each function, once it is aimed."""
 
-import functools
 from collections.abc import Callable
 from collections.abc import Iterator
 from collections.abc import Mapping
@@ -97,12 +96,8 @@ def catalogue(command: Command, lookup: str | None) -> Data:
     """List images, sizes or locations, one provider at a time so that each call knows its own."""
     listed: Data = {}
     for alias, driver in sorted(command.mapper.lookup_providers(lookup)):
-        view = command.view(lookup_providers=functools.partial(_only, alias, driver))
+        view = command.view(lookup_providers=lambda _lookup, only=(alias, driver): {only})
         with entry.aimed(Aim(command.master, command.job, alias)):
             for key, drivers in command.original(view, lookup).items():
                 listed.setdefault(key, {}).update(drivers)
     return listed
-
-
-def _only(alias: str, driver: str, _lookup: object) -> set[tuple[str, str]]:
-    return {(alias, driver)}

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-from collections.abc import Callable
 
 import salt.cloud
 import salt.version
@@ -65,14 +64,3 @@ def require() -> None:
     """Refuse a change unless core is as expected."""
     if mismatches():
         raise Failure(complaint())
-
-
-def wrap(owner: object, name: str, wrapper: Callable[..., object]) -> None:
-    """Replace a function of core's with ``wrapper``, which gets the original first."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def replacement(*args: object, **kwargs: object) -> object:
-        return wrapper(original, *args, **kwargs)
-
-    setattr(owner, name, replacement)

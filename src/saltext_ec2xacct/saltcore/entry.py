@@ -13,6 +13,7 @@ from dataclasses import field
 
 from salt.exceptions import SaltCloudSystemExit
 
+from saltext_ec2xacct import scoped
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import alias_of
@@ -57,13 +58,8 @@ class Aim:
 _aim: contextvars.ContextVar[Aim | None] = contextvars.ContextVar("aim", default=None)
 
 
-@contextlib.contextmanager
-def aimed(aim: Aim) -> Iterator[None]:
-    token = _aim.set(aim)
-    try:
-        yield
-    finally:
-        _aim.reset(token)
+def aimed(aim: Aim) -> contextlib.AbstractContextManager[None]:
+    return scoped.setting(_aim, aim)
 
 
 def is_ours(function: Callable[..., object]) -> bool:

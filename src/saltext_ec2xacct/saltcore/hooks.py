@@ -16,6 +16,7 @@ from dataclasses import dataclass
 import salt.cloud
 from salt.exceptions import SaltCloudSystemExit
 
+from saltext_ec2xacct import scoped
 from saltext_ec2xacct.config.cloud import DRIVER
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.runtime import interrupts
@@ -27,6 +28,7 @@ from saltext_ec2xacct.saltcore import map_runs
 from saltext_ec2xacct.saltcore import profile_runs
 from saltext_ec2xacct.saltcore import queries
 from saltext_ec2xacct.saltcore import selection
+from saltext_ec2xacct.saltcore import startup
 from saltext_ec2xacct.saltcore.command import Command
 from saltext_ec2xacct.saltcore.command import Data
 from saltext_ec2xacct.saltcore.command import Mapper
@@ -96,7 +98,7 @@ def guards_minion_keys() -> bool:
 
 def _replace(path: str, wrapper: Method) -> None:
     owner, _, name = path.partition(".")
-    compatibility.wrap(getattr(salt.cloud, owner), name, wrapper)
+    startup.wrap(getattr(salt.cloud, owner), name, wrapper)
 
 
 def _dispatch(
@@ -126,11 +128,8 @@ def _extra_action(
     original: Method, client: Mapper, names: object, provider: str, action: str, **kwargs: object
 ) -> object:
     ours = next(iter(client.opts["providers"].get(provider, ())), None) == DRIVER
-    token = queries.volume_provider.set(provider if ours else None)
-    try:
+    with scoped.setting(queries.volume_provider, provider if ours else None):
         return original(client, names, provider, action, **kwargs)
-    finally:
-        queries.volume_provider.reset(token)
 
 
 def _refuse_create(

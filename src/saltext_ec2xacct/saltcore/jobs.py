@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from dataclasses import field
 from typing import TYPE_CHECKING
 
+from saltext_ec2xacct import scoped
 from saltext_ec2xacct import values
 from saltext_ec2xacct.errors import ConfigError
 
@@ -82,8 +83,5 @@ def is_test(value: object) -> bool:
 
 @contextlib.contextmanager
 def running(job: Job) -> Iterator[Job]:
-    token = _current.set(job)
-    try:
+    with scoped.setting(_current, job):
         yield job
-    finally:
-        _current.reset(token)

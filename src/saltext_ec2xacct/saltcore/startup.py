@@ -21,17 +21,21 @@ Method = Callable[..., Any]
 
 def watch(core: ModuleType) -> None:
     """Wrap the making of core's objects, and the reading of a map."""
-    _wrap(core.Cloud, "__init__", _new_mapper)
-    _wrap(core.CloudClient, "__init__", _new_client)
-    importlib.import_module("saltext_ec2xacct.saltcore.map_reads").watch(core)
+    from saltext_ec2xacct.saltcore import map_reads
+
+    wrap(core.Cloud, "__init__", _new_mapper)
+    wrap(core.CloudClient, "__init__", _new_client)
+    wrap(core.Map, "read", map_reads.read)
+    wrap(core, "compile_template", map_reads.render)
 
 
 def watch_command(cli: ModuleType) -> None:
     """Wrap the call by which salt-cloud, having read its files, becomes the master's user."""
-    _wrap(cli, "check_user", _give_up_root)
+    wrap(cli, "check_user", _give_up_root)
 
 
-def _wrap(owner: object, name: str, wrapper: Method) -> None:
+def wrap(owner: object, name: str, wrapper: Method) -> None:
+    """Replace any such function of Salt's with ``wrapper``, which gets the original first."""
     if original := getattr(owner, name, None):
 
         @functools.wraps(original)

@@ -14,6 +14,7 @@ from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.runtime import progress
 from saltext_ec2xacct.saltcore import compatibility
 from saltext_ec2xacct.saltcore import jobs
+from saltext_ec2xacct.saltcore import startup
 from saltext_ec2xacct.saltcore.command import Data
 from saltext_ec2xacct.saltcore.command import Options
 from saltext_ec2xacct.saltcore.jobs import CLI
@@ -51,17 +52,17 @@ def _wrap_once() -> None:
     interrupts.catch()  # Salt's own handlers exit 0.
     atexit.register(_summarise)
     _collect_less()
-    compatibility.wrap(parser, "exit", _exit)
+    startup.wrap(parser, "exit", _exit)
     hide_no_deploy()
-    compatibility.wrap(salt.output, "display_output", _display)
+    startup.wrap(salt.output, "display_output", _display)
     if compatibility.parameters(parser, "print_confirm") == "msg":
-        compatibility.wrap(parser, "print_confirm", _confirm)
+        startup.wrap(parser, "print_confirm", _confirm)
 
 
 @functools.cache
 def hide_no_deploy() -> None:
     """Keep the ``Error`` of a host that needs no deploy out of what this process shows people."""
-    compatibility.wrap(salt.output, "try_printout", _printout)
+    startup.wrap(salt.output, "try_printout", _printout)
 
 
 def _printout(

@@ -13,7 +13,6 @@ from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.errors import code_of
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity.account import Account
 from saltext_ec2xacct.master import caches
@@ -108,7 +107,7 @@ def _store(path: pathlib.Path, listing: _Listing) -> None:
             {field: getattr(instance, field) for field in _STORED}
             for instance in listing.instances.values()
         ],
-        "error": error and {"message": str(error), "code": code_of(error)},
+        "error": error and {"message": str(error), "code": error.code},
     }
     files.replace(path, json.dumps(content).encode(), 0o600)
 
