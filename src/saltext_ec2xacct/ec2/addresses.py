@@ -98,11 +98,9 @@ def pool(account: Account, domain: str, zone: str) -> query.Params:
     """Give the parameters that allocate an address which this zone can use."""
     if not zone or re.fullmatch(f"{re.escape(account.region)}[a-z]", zone):
         return {"Domain": domain}  # An ordinary zone is in the region's own border group.
-    listing = ("DescribeAvailabilityZones", "availabilityZoneInfo")
-    for item in query.paged(account, *listing, ZoneNames=[zone]):
-        if query.text(item, "zoneName") == zone:
-            return {"Domain": domain, "NetworkBorderGroup": query.text(item, "networkBorderGroup")}
-    raise Failure(f"EC2 does not list the zone {zone} in {account}, so it gets no elastic IP.")
+    if (item := query.find(account, "zone", zone)) is None:
+        raise Failure(f"EC2 does not list the zone {zone} in {account}, so it gets no elastic IP.")
+    return {"Domain": domain, "NetworkBorderGroup": query.text(item, "networkBorderGroup")}
 
 
 def allocate(account: Account, source: query.Params, mark: str, tags: dict[str, str]) -> str:

@@ -59,23 +59,16 @@ def is_windows(account: Account, image: str) -> bool:
     if not image.startswith("ami-"):
         return image.startswith("resolve:ssm:/aws/service/ami-windows-")
     try:
-        items = list(query.paged(account, "DescribeImages", "imagesSet", ImageIds=[image]))
+        item = query.find(account, "image", image, ("InvalidAMIID",))  # The launch reports that.
     except AwsError as error:
-        if error.denied:
-            log.warning("The check that the image is not Windows is skipped: %s", error)
-        elif not error.code.startswith("InvalidAMIID"):  # The launch reports that.
+        if not error.denied:
             raise
+        log.warning("The check that the image is not Windows is skipped: %s", error)
         return False
-    return any(
-        (query.text(item, "imageId"), query.text(item, "platform")) == (image, "windows")
-        for item in items
-    )
+    return item is not None and query.text(item, "platform") == "windows"
 
 
 def is_xen(account: Account, size: str) -> bool:
     """Tell whether an instance type runs on Xen, where the console is minutes behind."""
-    items = query.paged(account, "DescribeInstanceTypes", "instanceTypeSet", InstanceTypes=[size])
-    return any(
-        (query.text(item, "instanceType"), query.text(item, "hypervisor")) == (size, "xen")
-        for item in items
-    )
+    item = query.find(account, "size", size)
+    return item is not None and query.text(item, "hypervisor") == "xen"

@@ -37,11 +37,7 @@ def output(account: Account, instance_id: str) -> dict[str, Any]:
 def _read(account: Account, instance_id: str, **params: bool) -> dict[str, Any]:
     result = query.flat(query.call(account, "GetConsoleOutput", InstanceId=instance_id, **params))
     if result.get("instanceId") != instance_id:
-        raise AwsError(
-            f"The reply to ec2:GetConsoleOutput in {account} is not about {instance_id}.",
-            "BadReply",
-            uncertain=True,
-        )
+        raise query.not_about("ec2:GetConsoleOutput", account, instance_id)
     return result
 
 

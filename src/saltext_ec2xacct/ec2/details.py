@@ -115,33 +115,14 @@ class Details:
     def image_name(self, image_id: str) -> str | None:
         """Give an image's name, or None if it is deregistered or no longer shared."""
         if image_id not in self._image_names:
-            try:
-                items = list(
-                    query.paged(self.account, "DescribeImages", "imagesSet", ImageIds=[image_id])
-                )
-            except AwsError as error:
-                if not error.code.startswith("InvalidAMIID"):
-                    raise
-                items = []
-            names = {query.text(item, "imageId"): query.text(item, "name") for item in items}
-            self._image_names[image_id] = names.get(image_id) or None
+            item = query.find(self.account, "image", image_id, ("InvalidAMIID",))
+            self._image_names[image_id] = None if item is None else item.findtext("name") or None
         return self._image_names[image_id]
 
     def instance_type(self, size: str, where: str) -> InstanceType:
         if size not in self._types:
-            self._types[size] = self._describe_type(size, where)
+            item = query.find(self.account, "size", size, ("InvalidInstanceType",))
+            if item is None:
+                raise ConfigError(f"{where}: there is no instance type {size} in {self.account}.")
+            self._types[size] = InstanceType.of(item)
         return self._types[size]
-
-    def _describe_type(self, size: str, where: str) -> InstanceType:
-        unknown = ConfigError(f"{where}: there is no instance type {size} in {self.account}.")
-        try:
-            for item in query.paged(
-                self.account, "DescribeInstanceTypes", "instanceTypeSet", InstanceTypes=[size]
-            ):
-                if query.text(item, "instanceType") == size:
-                    return InstanceType.of(item)
-        except AwsError as error:
-            if error.code.startswith("InvalidInstanceType"):
-                raise unknown from error
-            raise
-        raise unknown

@@ -11,7 +11,6 @@ from xml.etree.ElementTree import Element
 
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2 import waiting
-from saltext_ec2xacct.errors import BAD_REPLY
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
@@ -210,11 +209,7 @@ def change_state(account: Account, operation: str, instance_id: str) -> query.It
     for item in root.iterfind("instancesSet/item"):
         if query.text(item, "instanceId") == instance_id:
             return query.to_dict(item)
-    raise AwsError(
-        f"The reply to ec2:{operation} in {account} does not mention {instance_id}.",
-        BAD_REPLY,
-        uncertain=True,
-    )
+    raise query.not_about(f"ec2:{operation}", account, instance_id)
 
 
 def _attribute(account: Account, instance_id: str, name: str) -> str:

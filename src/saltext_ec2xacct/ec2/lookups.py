@@ -153,11 +153,10 @@ class Lookups:
 
         def ask() -> str | None:
             wanted = self._behind_parameter(image_id)
-            for item in self._items("DescribeImages", "imagesSet", ImageIds=[wanted]):
-                if query.text(item, "imageId") == wanted:
-                    ebs = query.text(item, "rootDeviceType") != "instance-store"
-                    return query.text(item, "rootDeviceName") if ebs else None
-            raise ConfigError(f"{where}: there is no image {wanted} in {self.account}.")
+            if (item := query.find(self.account, "image", wanted)) is None:
+                raise ConfigError(f"{where}: there is no image {wanted} in {self.account}.")
+            ebs = query.text(item, "rootDeviceType") != "instance-store"
+            return query.text(item, "rootDeviceName") if ebs else None
 
         return self._needed(("root device", image_id), ask, where)
 

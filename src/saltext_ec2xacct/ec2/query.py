@@ -20,6 +20,16 @@ Item = dict[str, Any]
 #: A list of items and the request's URL, which several stock functions return.
 Pair = tuple[list[Item], str]
 
+#: For each kind of thing: the call that lists it, the parameter for ids, and where a reply has one.
+KINDS = {
+    "image": ("DescribeImages", "ImageIds", "imagesSet", "imageId"),
+    "size": ("DescribeInstanceTypes", "InstanceTypes", "instanceTypeSet", "instanceType"),
+    "key pair": ("DescribeKeyPairs", "KeyNames", "keySet", "keyName"),
+    "subnet": ("DescribeSubnets", "SubnetIds", "subnetSet", "subnetId"),
+    "security group": ("DescribeSecurityGroups", "GroupIds", "securityGroupInfo", "groupId"),
+    "zone": ("DescribeAvailabilityZones", "ZoneNames", "availabilityZoneInfo", "zoneName"),
+}
+
 
 def call(account: Account, operation: str, /, **params: object) -> Element:
     body = account.call("ec2", operation, **params)[transport.XML]
@@ -50,6 +60,24 @@ def paged(
         f"ec2:{operation} in {account}",
     ):
         yield from root.iterfind(f"{set_name}/item")
+
+
+def find(account: Account, kind: str, name: str, absent: tuple[str, ...] = ()) -> Element | None:
+    """Find one of ``KINDS`` by its id. An error whose code starts as in ``absent`` gives None."""
+    operation, parameter, set_name, path = KINDS[kind]
+    try:
+        items = list(paged(account, operation, set_name, **{parameter: [name]}))
+    except AwsError as error:
+        if not error.code.startswith(absent):
+            raise
+        return None
+    return next((item for item in items if text(item, path) == name), None)
+
+
+def not_about(action: str, account: Account, subject: str) -> AwsError:
+    """Give the error for a reply that is not about what the call named."""
+    message = f"The reply to {action} in {account} is not about {subject}."
+    return AwsError(message, BAD_REPLY, uncertain=True)
 
 
 def describe(account: Account, operation: str, set_name: str, /, **params: object) -> list[Item]:

@@ -112,11 +112,7 @@ def invocation(account: Account, instance_id: str, command_id: str) -> Invocatio
             return None
         raise
     if (reply.get("CommandId"), reply.get("InstanceId")) != (command_id, instance_id):
-        raise AwsError(
-            f"The reply to ssm:GetCommandInvocation in {account} is not about {instance_id}.",
-            "BadReply",
-            uncertain=True,
-        )
+        raise query.not_about("ssm:GetCommandInvocation", account, instance_id)
     return Invocation(
         status=reply.get("StatusDetails") or reply["Status"],
         ended=reply["Status"] not in _UNFINISHED,

@@ -41,9 +41,8 @@ def pricing(_call: Call) -> None:
 
 def show_image(call: Call) -> list[query.Item]:
     call.is_function("image")
-    image_id = call.word("image")
-    found = query.describe(call.home, "DescribeImages", "imagesSet", ImageIds=[image_id])
-    return [item for item in found if item["imageId"] == image_id]
+    item = query.find(call.home, "image", call.word("image"))
+    return [] if item is None else [query.to_dict(item)]
 
 
 def register_image(call: Call) -> query.Item:

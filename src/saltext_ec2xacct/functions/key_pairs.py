@@ -31,8 +31,5 @@ def delete_keypair(call: Call) -> Pair:
 
 def show_keypair(call: Call) -> Pair:
     call.is_function("keyname")
-    name = call.word("keyname")
-    found = query.describe(call.home, "DescribeKeyPairs", "keySet", KeyNames=[name])
-    return query.pair(
-        call.home, "DescribeKeyPairs", (item for item in found if item["keyName"] == name)
-    )
+    item = query.find(call.home, "key pair", call.word("keyname"))
+    return query.pair(call.home, "DescribeKeyPairs", [] if item is None else [query.to_dict(item)])

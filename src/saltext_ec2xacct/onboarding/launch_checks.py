@@ -28,14 +28,6 @@ from saltext_ec2xacct.onboarding.checks import UNKNOWN
 from saltext_ec2xacct.onboarding.checks import Checks
 from saltext_ec2xacct.onboarding.policies import Json
 
-#: For each kind of thing: its call, its parameter, and where the reply has it.
-_DESCRIBED = {
-    "image": ("DescribeImages", "ImageIds", "imagesSet", "imageId"),
-    "size": ("DescribeInstanceTypes", "InstanceTypes", "instanceTypeSet", "instanceType"),
-    "key pair": ("DescribeKeyPairs", "KeyNames", "keySet", "keyName"),
-    "subnet": ("DescribeSubnets", "SubnetIds", "subnetSet", "subnetId"),
-    "security group": ("DescribeSecurityGroups", "GroupIds", "securityGroupInfo", "groupId"),
-}
 #: EC2 in any partition, but not such services as ec2.application-autoscaling.amazonaws.com.
 _EC2_SERVICE = re.compile(r"ec2\.(?!.+\.amazonaws\.).+")
 
@@ -98,23 +90,15 @@ def _absent(account: Account, params: query.Params) -> Iterator[tuple[str, str]]
         ],
     }
     for kind, names in wanted.items():
-        operation, parameter, set_name, path = _DESCRIBED[kind]
+        operation = query.KINDS[kind][0]
         for name in dict.fromkeys(filter(None, names)):
             try:
-                items = list(query.paged(account, operation, set_name, **{parameter: [name]}))
+                if query.find(account, kind, name, ("Invalid",)) is None:
+                    yield FAIL, f"There is no {kind} {name} in {account}. {_remedy(kind, name)}"
             except AwsError as error:
-                if error.denied:
-                    yield (
-                        UNKNOWN,
-                        f"The {kind} {name} was not sought: the role may not call ec2:{operation}.",
-                    )
-                    break
-                if not error.code.startswith("Invalid"):
-                    yield FAIL, str(error)
-                    break
-                items = []
-            if not any(query.text(item, path) == name for item in items):
-                yield FAIL, f"There is no {kind} {name} in {account}. {_remedy(kind, name)}"
+                denial = f"The {kind} {name} was not sought: the role may not call ec2:{operation}."
+                yield (UNKNOWN, denial) if error.denied else (FAIL, str(error))
+                break
 
 
 def _remedy(kind: str, name: str) -> str:
