@@ -22,6 +22,10 @@ def audit(fleet, *args, **kwargs):
     return _run(fleet, ec2xacct_upkeep.audit, *args, **kwargs)
 
 
+def adopt(fleet, **kwargs):
+    return _run(fleet, ec2xacct_upkeep.adopt, **kwargs)
+
+
 def action(fleet, *args, **kwargs):
     return _run(fleet, ec2xacct_upkeep.action, *args, **kwargs)
 

@@ -50,15 +50,20 @@ class Instance:
     #: When it was first launched. ``launched`` changes at each start.
     created: str = ""
     tags: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    private_dns: str = field(default="", compare=False, repr=False)
 
     @property
     def live(self) -> bool:
         return self.state in LIVE
 
     @property
+    def has_our_token(self) -> bool:
+        return self.client_token.startswith(_OUR_TOKEN)
+
+    @property
     def launch_id(self) -> str:
         """What marks the things made for it: our client token, or else its id."""
-        return self.client_token if self.client_token.startswith(_OUR_TOKEN) else self.id
+        return self.client_token if self.has_our_token else self.id
 
     def text(self, path: str) -> str:
         return query.text(self.item, path)
@@ -113,6 +118,7 @@ def from_reservation(reservation: Element, region: str, detail: bool = True) -> 
             item=item if detail else _LEFT_OUT,
             created=_first_launched(item),
             tags=tags,
+            private_dns=query.text(item, "privateDnsName"),
         )
 
 

@@ -23,6 +23,9 @@ class Leftover:
     description: str
     #: Set for an address on an interface that is itself left over.
     association_id: str = ""
+    zone: str = ""
+    #: False for a volume that was never attached, and so holds no host's data.
+    was_used: bool = True
 
 
 def find(account: Account) -> list[Leftover]:
@@ -56,4 +59,6 @@ def _marked(
     kind: Literal["interface", "volume"], resource_id: str, item: Element, description: str
 ) -> Leftover:
     tags = query.tags_of(item)
-    return Leftover(kind, resource_id, tags[marks.MADE_FOR], tags.get(marks.HOST), description)
+    facts = (kind, resource_id, tags[marks.MADE_FOR], tags.get(marks.HOST), description)
+    zone = query.text(item, "availabilityZone")
+    return Leftover(*facts, zone=zone, was_used=not tags.get(marks.UNUSED))

@@ -24,6 +24,11 @@ UNUSED = "saltext-ec2xacct:unused"
 PROFILE = "saltext-ec2xacct:profile"
 
 
+def is_group_member(tags: Collection[str]) -> bool:
+    """Tell by an instance's tags whether something other than Salt launches and ends it."""
+    return "aws:autoscaling:groupName" in tags or PROFILE in tags
+
+
 @dataclass(frozen=True)
 class Mark:
     host: str

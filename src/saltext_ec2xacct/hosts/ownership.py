@@ -15,7 +15,7 @@ from saltext_ec2xacct.master.store import Reader
 from saltext_ec2xacct.master.store import Unreadable
 
 #: The seconds by which a key file's time can lag the clock.
-_SLACK = 2
+SLACK = 2
 
 
 def key_of(
@@ -52,13 +52,14 @@ def _proof(
         return "anothers", "it was accepted for another instance"
     if instance is None or not (instance.live or record):
         return "doubtful", "nothing shows whose key it is"
-    if _is_another_machine(sources, minion_id, instance):
+    if is_another_machine(sources, minion_id, instance):
         return "anothers", "the master's data on that minion shows another machine"
     doubt = _doubt_by_name(sources, minion_id, instance, record, rivals)
     return "doubtful" if doubt else "name_only", doubt
 
 
-def _is_another_machine(sources: Sources, minion_id: str, instance: Instance) -> bool:
+def is_another_machine(sources: Sources, minion_id: str, instance: Instance) -> bool:
+    """Tell whether what a minion last reported of itself rules this instance out."""
     machine = sources.keys.machine(minion_id)
     if machine and machine.instance_id:
         return machine.instance_id != instance.id
@@ -94,7 +95,7 @@ def _doubt_by_name(
 def _came_after(sources: Sources, minion_id: str, record: Record) -> bool:
     """Tell whether a key could be one that the recorded instance's minion sent."""
     written = sources.keys.written_at(minion_id)
-    return bool(record.instance_id and written and written >= record.launched_at - _SLACK)
+    return bool(record.instance_id and written and written >= record.launched_at - SLACK)
 
 
 def key_conflict(sources: Sources, host: Host) -> str:

@@ -41,10 +41,13 @@ def find(
 
 
 def everything(
-    config: CloudConfig, providers: list[Provider] | None = None, detail: bool = False
+    config: CloudConfig,
+    providers: list[Provider] | None = None,
+    detail: bool = False,
+    also: Regions | None = None,
 ) -> Survey:
     """Ask these providers, or all, for all their instances."""
-    return _take(config, providers, lambda account: instances.search(account, detail=detail))
+    return _take(config, providers, lambda account: instances.search(account, detail=detail), also)
 
 
 def _take(

@@ -6,6 +6,7 @@ Only what the request states is compared, so an omitted setting is never a diffe
 import dataclasses
 import fnmatch
 import functools
+from collections.abc import Collection
 from collections.abc import Iterator
 from dataclasses import dataclass
 from dataclasses import field
@@ -84,6 +85,8 @@ class Comparison:
     lookups: Lookups
     details: Details
     master: Master
+    #: The ``parts`` of the host's record.
+    parts: Collection[str] = ()
     #: What is worth knowing, and is no difference.
     notes: list[str] = field(default_factory=list)
 
@@ -95,7 +98,7 @@ class Comparison:
         if self.spec.adopt not in (None, self.instance.id):
             return [Difference("instance_id", self.instance.id, self.spec.adopt)]
         volumes = disks.Disks(
-            self.spec, self.instance, self.details, self.master.new_token, self.notes
+            self.spec, self.instance, self.details, self.master.new_token, self.notes, self.parts
         )
         return [
             *differences.of_tags(

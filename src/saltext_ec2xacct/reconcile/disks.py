@@ -3,6 +3,7 @@
 import datetime
 import functools
 from collections.abc import Callable
+from collections.abc import Collection
 from collections.abc import Iterator
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
@@ -34,6 +35,21 @@ def attached(instance: Instance) -> dict[str, str]:
     return {disk["device_name"]: disk["volume_id"] for disk in volumes.disks(instance)}
 
 
+def unmarked(spec: Spec, instance: Instance, details: Details) -> list[str]:
+    """Give the volumes at the devices that the settings describe, less those marked as its own."""
+    devices = {volume.device for volume in spec.volumes if volume.volume_id is None}
+    devices |= {
+        one["DeviceName"] for one in spec.option("BlockDeviceMappings") or () if "Ebs" in one
+    }
+    return [
+        volume_id
+        for device, volume_id in sorted(attached(instance).items())
+        if device in devices
+        and (item := details.volume(volume_id)) is not None
+        and query.tags_of(item).get(marks.MADE_FOR) != instance.launch_id
+    ]
+
+
 @dataclass
 class Disks:
     spec: Spec
@@ -42,6 +58,8 @@ class Disks:
     new_token: Callable[[], str]
     #: Is added to, with what is worth knowing and is no difference.
     notes: list[str]
+    #: What the host's record says is its own, whatever its mark.
+    parts: Collection[str] = ()
 
     @functools.cached_property
     def _attached(self) -> dict[str, str]:
@@ -154,8 +172,7 @@ class Disks:
     def _not_ours(self, device: str) -> str:
         return (
             f"Nothing shows that {self._attached[device]} was made for this host. Change it "
-            f"yourself, or if it was, give it the tag {marks.MADE_FOR}={self.instance.launch_id} "
-            "first."
+            "yourself, or if it is the host's own, put it on record with adopt=True."
         )
 
     def _encryption(self, device: str, wanted: query.Params) -> Iterator[Difference]:
@@ -200,7 +217,9 @@ class Disks:
         return query.tags_of(self._described(device)).get(marks.MADE_FOR)
 
     def _is_ours(self, device: str, mapped: bool) -> bool:
-        """Tell by its mark, or if the launch marked nothing, by the launch's having made it."""
+        """Tell by the record or its mark, or if the launch marked nothing, by its age."""
+        if self._attached[device] in self.parts:
+            return True
         instance, root = self.instance, self.instance.text("rootDeviceName")
         if mark := self._mark(device):
             return mark == instance.launch_id

@@ -111,14 +111,15 @@ class _Place:
         found: dict[str, Inspection | Failure] = {}
         for host, spec in self._hosts:
             try:
-                found[host.label] = self._failure or self._compare(host.instance, spec)
+                found[host.label] = self._failure or self._compare(host, spec)
             except Failure as error:
                 found[host.label], self._failure = error, error if error.transient else None
         return found
 
-    def _compare(self, instance: Instance, spec: Spec) -> Inspection:
+    def _compare(self, host: Host, spec: Spec) -> Inspection:
         if id(spec) not in self._wanted:
             self._wanted[id(spec)] = Wanted.of(spec, self._lookups)
         wanted = self._wanted[id(spec)]
-        comparison = Comparison(wanted, instance, self._lookups, self._details, self._master)
+        instance, parts = host.instance, host.record.parts if host.record else ()
+        comparison = Comparison(wanted, instance, self._lookups, self._details, self._master, parts)
         return Inspection(comparison.differences(), comparison.notes, (wanted, self._lookups))

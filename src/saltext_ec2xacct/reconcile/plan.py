@@ -9,6 +9,7 @@ from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.hosts import lookup
 from saltext_ec2xacct.hosts import search
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.reconcile import earlier_volumes
 from saltext_ec2xacct.reconcile import execution
 from saltext_ec2xacct.reconcile import flags
 from saltext_ec2xacct.reconcile import hard_maps
@@ -23,7 +24,7 @@ from saltext_ec2xacct.reconcile.steps import Act
 from saltext_ec2xacct.reconcile.steps import Step
 
 #: An unsaved plan shows these whether or not its arguments allow them.
-_SHOWN: tuple[Act, ...] = ("adopt", "resize", "destroy")
+_SHOWN: tuple[Act, ...] = ("compare", "resize", "destroy")
 
 
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
@@ -42,7 +43,7 @@ def _unsaved(master: Master, args: arguments.Given) -> dict[str, object]:
         aliases = {host.ours.alias for host in chosen.hosts}
         strays = hard_maps.strays(master, chosen.rendered, aliases)
     rows = [row(step) for step in make(master, chosen, args, rehearsal=True, also=_SHOWN)]
-    statuses = {one["status"] for one in rows}
+    statuses, adopting = {one["status"] for one in rows}, any("adoption" in one for one in rows)
     return {
         "hosts": rows,
         "destroy": [
@@ -55,7 +56,7 @@ def _unsaved(master: Master, args: arguments.Given) -> dict[str, object]:
             }
             for host in strays
         ],
-        "changes": bool(statuses - {"as_configured", "failed"} or strays),
+        "changes": bool(statuses - {"as_configured", "failed"} or strays or adopting),
         "retcode": int("failed" in statuses),
     }
 
@@ -110,6 +111,9 @@ def make(
         if "create" in step.acts and config.vm.get("make_master") is True:
             problem = ConfigError(f"{config.where} has make_master. Create it with salt-cloud.")
             step.refuse("failed", problem)
+    new = {s.host.label: s for s in planned if rehearsal and s.launch and "create" in s.acts}
+    for label, note in earlier_volumes.notes(master, [s.host for s in new.values()]).items():
+        new[label].notes.append(note)
     if chosen.stack and chosen.rendered:
         planned += stacks.plan(master, chosen.stack, chosen.rendered, allowed)
     return planned
@@ -134,6 +138,7 @@ def row(step: Step) -> dict[str, object]:
         "size": subject and subject.size,
         "image": subject and subject.image,
         "ours": host.ours or instance is None,
+        **({"adoption": step.adoption.row()} if step.adoption else {}),
         "differences": [difference.row() for difference in step.differences],
         "notes": [*notes(step), step.error] if step.verdict == "skipped" else notes(step),
         "error": step.error if failed else None,
@@ -141,11 +146,12 @@ def row(step: Step) -> dict[str, object]:
 
 
 def notes(step: Step) -> list[str]:
-    """Give what is worth knowing of a host that exists, and is no difference."""
+    """Give what is worth knowing of a host, and is no difference."""
     if step.inspection is None:
-        return stacks.notes(step) if step.unwanted else []
+        return stacks.notes(step) if step.unwanted else list(step.notes)
     return [
         *(f"{found} has the same name." for found in step.host.namesakes),
+        *([step.adoption.summary] if step.adoption else []),
         *step.inspection.notes,
     ]
 

@@ -17,17 +17,21 @@ from typing import Literal
 
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.hosts.bindings import Terms
 from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.lifecycle import creation
 from saltext_ec2xacct.lifecycle.creation import Launch
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.reconcile import adoption
 from saltext_ec2xacct.reconcile import inspection
 from saltext_ec2xacct.reconcile import membership
 from saltext_ec2xacct.reconcile import selection
+from saltext_ec2xacct.reconcile.adoption import Adoption
 from saltext_ec2xacct.reconcile.differences import Difference
 from saltext_ec2xacct.reconcile.inspection import Inspection
 
-Act = Literal["create", "finish", "adopt", "update", "resize", "destroy"]
+#: ``compare`` is only ever allowed: with it, a host that needs adoption does not fail.
+Act = Literal["compare", "create", "finish", "adopt", "update", "resize", "destroy"]
 #: Why a host is not, or will not be, as the command wants it. Each fails the command.
 Verdict = Literal["failed", "skipped", "name taken", "unfinished"]
 
@@ -53,6 +57,10 @@ class Step:
     launch: Launch | None = None
     #: For a host that exists, if updates are allowed.
     inspection: Inspection | None = None
+    #: For a host whose record lacks something, if adoption is allowed.
+    adoption: Adoption | None = None
+    #: For a host to create: what is worth knowing.
+    notes: list[str] = field(default_factory=list)
     verdict: Verdict | None = None
     error: str = ""
     #: Whether the error is a mistake in the host's settings.
@@ -104,10 +112,12 @@ def for_wanted(
             name = step.host.name
             step.refuse("name taken", f"{name} already exists under {foreign[name]}.")
     _prepare(master, [s for s in free if s.host.config.provider and not s.verdict], rehearsal)
+    if "adopt" in allowed:
+        _plan_adoptions(master, [s for s in steps if s.host.status == "live"])
     if "update" in allowed:
         _inspect(master, [s for s in steps if s.host.status in ("live", "unfinished")])
     for step in steps:
-        if "adopt" not in allowed and (objection := membership.objection(step.host)):
+        if not {"adopt", "compare"} & {*allowed} and (objection := membership.objection(step.host)):
             step.refuse("failed", objection)
         if not (step.acts or step.verdict):
             decide(step)
@@ -131,7 +141,7 @@ def decide(step: Step) -> None:
         step.refuse("name taken" if host.status == "elsewhere" else "failed", host.problem)
     elif host.status == "unfinished" and "finish" not in allowed:
         step.refuse("unfinished", f"{host.problem} ec2xacct.apply finishes it.")
-    elif step.differences and not (host.ours or "adopt" in allowed):
+    elif step.differences and not (host.ours or step.adoption or "compare" in allowed):
         step.refuse(
             "failed",
             f"{host.name} differs from its settings, but {host.instance.id} is not on this "
@@ -141,7 +151,7 @@ def decide(step: Step) -> None:
         ways = {difference.how for difference in step.differences}
         due: dict[Act, bool] = {
             "finish": host.status == "unfinished",
-            "adopt": not host.ours,
+            "adopt": step.adoption is not None,
             "update": "in_place" in ways,
             "resize": "stop" in ways,
         }
@@ -181,8 +191,23 @@ def _prepare(master: Master, steps: Sequence[Step], rehearsal: bool) -> None:
             step.refuse("failed", problem)
 
 
+def _plan_adoptions(master: Master, steps: Sequence[Step]) -> None:
+    planned = adoption.plan(master, [step.host for step in steps], Terms(named=True))
+    for step, one in zip(steps, planned, strict=True):
+        if isinstance(one, Failure):
+            step.refuse("failed", one)
+        elif one.changes:
+            step.adoption = one
+
+
 def _inspect(master: Master, steps: Sequence[Step]) -> None:
-    for step, found in zip(steps, inspection.of(master, [s.host for s in steps]), strict=True):
+    hosts = [
+        dataclasses.replace(step.host, record=step.adoption.record())
+        if step.adoption
+        else step.host
+        for step in steps
+    ]
+    for step, found in zip(steps, inspection.of(master, hosts), strict=True):
         if isinstance(found, Failure):
             step.refuse("failed", found)
         else:

@@ -11,7 +11,7 @@ from saltext_ec2xacct.hosts import lookup
 from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.lifecycle import create
 from saltext_ec2xacct.master.master import Master
-from saltext_ec2xacct.master.records import Record
+from saltext_ec2xacct.reconcile import adoption
 from saltext_ec2xacct.reconcile import membership
 from saltext_ec2xacct.reconcile.comparison import Comparison
 from saltext_ec2xacct.reconcile.differences import Difference
@@ -37,11 +37,11 @@ class Updater:
         try:
             if "finish" in self.step.acts:
                 self._finish()
+            if self.step.adoption and adoption.run(self.master, self.step.adoption):
+                self.result.done.append("adopt")
             with self.master.records.hold([self.name]):
                 differences = self._compare()
                 self._check_stack()
-                if "adopt" in self.step.acts:
-                    self._adopt()
                 self._enter_stack()
                 self._change(differences)
         except (Exception, SystemExit) as error:
@@ -95,7 +95,9 @@ class Updater:
         wanted, lookups = self.basis
         details = Details(self.account)
         details.expect(self.instance)
-        return Comparison(wanted, self.instance, lookups, details, self.master)
+        record = self.master.records.of_instance(self.instance)
+        parts = record.parts if record else ()
+        return Comparison(wanted, self.instance, lookups, details, self.master, parts)
 
     def _compare(self) -> list[Difference]:
         progress.phase("comparing")
@@ -122,14 +124,6 @@ class Updater:
         if self.step.host.config.stack and (moves := membership.differences(self._in_stack())):
             membership.write(self.master, self._in_stack())
             self.result.note(moves)
-
-    def _adopt(self) -> None:
-        host = lookup.again(self.master, self.step.host, self.instance)
-        if not host.ours:
-            record = host.record or Record.of(self.instance, host.alias, "adopted")
-            record.origin, record.profile = "adopted", self.step.host.profile
-            self.master.records.write(record)
-            self.result.done.append("adopt")
 
     def _change(self, differences: list[Difference]) -> None:
         """Make each change in place. One that fails does not keep the others from being made."""

@@ -17,6 +17,7 @@ from saltext_ec2xacct.runtime import interrupts
 #: The module whose ``run(cloud, arguments)`` makes each report.
 _RUNNERS = {
     "action": "upkeep.action",
+    "adopt": "upkeep.adopt",
     "apply": "reconcile.apply",
     "audit": "upkeep.audit",
     "enroll": "enrolment.enroll",

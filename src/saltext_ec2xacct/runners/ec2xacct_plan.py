@@ -77,6 +77,8 @@ def plan(
       ``new_instance``), ``note`` and ``refused``.
     - ``left``: with ``save``, the settings whose differences the plan leaves.
     - ``ours``: whether this master launched or adopted it.
+    - ``adoption``: only if ``adopt=True`` would record something: ``minion_id``, ``key_digest``
+      and ``volumes``.
     - ``notes`` and ``error``: what else to know, and why it failed.
 
     .. versionadded:: 1.1.0
@@ -120,8 +122,8 @@ def apply(
         ``True`` to change sizes. Each running host in turn is stopped, resized and started.
 
     adopt
-        ``True`` to take over instances that have a host's name, and that this master did not
-        launch, and to move hosts from another stack.
+        ``True`` to first adopt the hosts that exist, as ``ec2xacct.adopt`` does with a map, and
+        to move hosts from another stack. A host that it would refuse fails, and is not changed.
 
     test
         ``True`` to report what would be done, and change nothing.

@@ -20,7 +20,7 @@ def audit(
     test: object = False,
     **unknown: object,
 ) -> object:
-    """Compare AWS with the master, and give the command that settles each finding.
+    """Compare AWS with the master, and give any command that safely settles a finding.
 
     Needs the permissions of ``ec2xacct.policy also=audit``.
 
@@ -68,6 +68,59 @@ def audit(
     """
     given = {"provider": provider, "account": account, "region": region, "name": name}
     return _entry.run(globals(), "audit", extra, unknown, **given, prune=prune, test=test)
+
+
+def adopt(
+    *extra: object,
+    map: object = ABSENT,
+    profile: object = ABSENT,
+    names: object = ABSENT,
+    provider: object = ABSENT,
+    account: object = ABSENT,
+    region: object = ABSENT,
+    state: object = ABSENT,
+    name: object = ABSENT,
+    tag: object = ABSENT,
+    rekey: object = False,
+    test: object = False,
+    **unknown: object,
+) -> object:
+    """Put existing hosts on record with their keys and volumes, as if this master had made them.
+
+    Nothing is deployed or restarted, and no key is changed. Needs ``ec2:DescribeInstances`` and
+    ``ec2:DescribeVolumes``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt-run ec2xacct.adopt map=/etc/salt/web.map test=True
+        salt-run ec2xacct.adopt provider=prod tag=team=shop
+
+    map, profile, names
+        The hosts, as for ``ec2xacct.plan``. They are taken on your word, with their profiles.
+
+    provider, account, region, state, name, tag
+        Or else the filters of ``ec2xacct.inventory``. Each host then needs other evidence than its
+        name. Only ``provider`` also goes with a map.
+
+    rekey
+        ``True`` to bind the accepted key of a host that has another on record.
+
+    test
+        ``True`` to say what would be adopted, and change nothing.
+
+    The result's ``hosts`` has rows of ``name``, ``id``, ``state``, ``provider``, ``account_id``,
+    ``region``, ``profile``, ``minion_id``, ``key_by`` (what led to a key that is new to the
+    record), ``evidence``, ``volumes``, ``result`` and ``reason``. A ``result`` is ``adopted``,
+    ``would adopt``, ``unchanged``, ``absent``, ``refused`` or ``failed``. The last two, or an
+    account in ``failures``, make the exit status 1.
+
+    .. versionadded:: 2.0.0
+    """
+    given = {"map": map, "profile": profile, "names": names, "provider": provider}
+    given |= {"account": account, "region": region, "state": state, "name": name, "tag": tag}
+    return _entry.run(globals(), "adopt", extra, unknown, **given, rekey=rekey, test=test)
 
 
 def forget(id: object = ABSENT, *extra: object, test: object = False, **unknown: object) -> object:

@@ -113,10 +113,7 @@ def _read_sieve(args: arguments.Given) -> filters.Sieve:
             f"ec2xacct.action needs a filter: {', '.join(filters.NAMES)}. To act on every "
             "instance of every account, write provider='*'."
         )
-    for item in values.listed(args["tag"]):
-        if isinstance(item, Mapping) and None in item.values():
-            raise ConfigError("tag has a key with no value. For any value, write tag=KEY.")
-    return filters.Sieve.of(args)
+    return filters.Sieve.for_changes(args)
 
 
 def _act(master: Master, order: _Order, target: Host) -> str:

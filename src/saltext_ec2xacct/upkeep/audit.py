@@ -17,6 +17,7 @@ from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.fleet.survey import Miss
 from saltext_ec2xacct.fleet.survey import Survey
+from saltext_ec2xacct.hosts import bindings
 from saltext_ec2xacct.hosts import fates
 from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts import lookup
@@ -177,13 +178,16 @@ class _Audit:
         self, known: Sources, recorded: list[tuple[Host, Record]]
     ) -> Iterator[Finding]:
         listed = [(join.of_instance(known, found), found) for found in known.survey.found]
+        live = [host for host, found in listed if found.instance.live]
+        # The adoption itself asks the accounts that this audit has left out.
+        claims, whole = bindings.claims_of(live), dataclasses.replace(known, sought=None)
         for host, found in listed:
             if host.status == "unfinished" and host.record:
                 if not self._is_busy(host.record):
                     yield findings.unfinished(host, host.record)
-            elif host.status == "live" and host.key.shown != "accepted":
-                yield findings.no_key(host, found)
-        live = [host for host, found in listed if found.instance.live]
+            elif host.status == "live":
+                seen = dataclasses.replace(host, sources=whole)
+                yield from findings.of_live(seen, found, claims, self._master.token_prefix)
         yield from findings.namesakes(live, self._config.option("unique_names"))
         for host, record in recorded:
             if host.status == "ended":
@@ -229,4 +233,22 @@ class _Audit:
                 continue  # Its create has yet to attach it.
             this_masters = item.launch_id.startswith(self._master.token_prefix)
             if record or this_masters or instances.is_id(item.launch_id):
-                yield findings.leftover(account, item, record.name if record else item.host)
+                name = record.name if record else item.host
+                if filters.is_named(self._names, name, item.id):
+                    heir = self._heir(account, name) if name and item.kind == "volume" else None
+                    yield findings.leftover(account, item, name, heir)
+
+    def _heir(self, account: Account, name: str) -> Instance | None:
+        """Read the one host in this place that has the name on record. A tag earns no data."""
+        own = [
+            found.instance.id
+            for found in self._known.survey.live(name)
+            if account.alias in found.aliases and found.instance.region == account.region
+            if (host := join.of_instance(self._known, found)).ours
+            if host.record and host.record.name == name
+        ]
+        try:
+            return instances.by_id(account, own[0]) if len(own) == 1 else None
+        except Failure as error:
+            self.misses.append(Miss(account.alias, account.known_id, account.region, error))
+            return None

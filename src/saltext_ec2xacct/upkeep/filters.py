@@ -49,7 +49,15 @@ class Sieve:
             tags=arguments.tags(args["tag"]),
         )
 
-    def search(self, account: Account) -> list[Instance]:
+    @classmethod
+    def for_changes(cls, args: arguments.Given) -> "Sieve":
+        """Read the same, and refuse what an unset shell variable makes of a tag."""
+        for item in values.listed(args["tag"]):
+            if isinstance(item, Mapping) and None in item.values():
+                raise ConfigError("tag has a key with no value. For any value, write tag=KEY.")
+        return cls.of(args)
+
+    def search(self, account: Account, detail: bool = False) -> list[Instance]:
         """List what passes. Each answer is checked here too, since it may be acted on."""
         shared = [
             query.exactly("tag-key", key) if value is None else query.exactly(f"tag:{key}", value)
@@ -67,7 +75,7 @@ class Sieve:
         found = {
             instance.id: instance
             for filters in searches or [shared]
-            for instance in instances.search(account, *filters, detail=False)
+            for instance in instances.search(account, *filters, detail=detail)
         }
         return list(filter(self._passes, found.values()))
 

@@ -13,9 +13,14 @@ import salt.utils.args
 
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import marks
+from saltext_ec2xacct.ec2 import volumes
+from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.leftovers import Leftover
 from saltext_ec2xacct.fleet.survey import Found
+from saltext_ec2xacct.hosts import bindings
 from saltext_ec2xacct.hosts import join
+from saltext_ec2xacct.hosts.bindings import Claims
+from saltext_ec2xacct.hosts.bindings import Terms
 from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.hosts.host import Sources
 from saltext_ec2xacct.identity.account import Account
@@ -31,12 +36,14 @@ Kind = Literal[
     "stale_key",
     "namesake",
     "unfinished",
+    "adoptable",
     "no_key",
     "address",
     "interface",
     "volume",
 ]
-_GROUP_TAGS = ("aws:autoscaling:groupName", marks.PROFILE)
+#: The letters of the devices that AWS recommends for data volumes.
+_DATA_DEVICES = "fghijklmnop"
 
 
 @dataclass(frozen=True)
@@ -72,11 +79,6 @@ def _function(name: str, alias: str, region: str, /, **arguments: str) -> str:
 def _runner(name: str, /, *words: str, **arguments: str) -> str:
     pairs = [f"{key}={_as_text(value)}" for key, value in arguments.items()]
     return shlex.join(["salt-run", name, *map(_as_text, words), *pairs])
-
-
-def _adoption(found: Found, name: str) -> str:
-    aim = {"instance_id": found.instance.id, "location": found.instance.region}
-    return _runner("cloud.create", found.aliases[0], name, **aim)
 
 
 def _as_text(value: str) -> str:
@@ -135,30 +137,61 @@ def unfinished(host: Host, record: Record) -> Finding:
         detail += " If it came from a map, apply the map instead."
         command = _runner("ec2xacct.apply", profile=str(record.profile), names=record.name)
     elif found:
-        detail += f" No profile describes it, so this adopts it as {record.name}."
-        command = _adoption(found, record.name)
+        detail += f" No profile describes it, so this finishes it as {record.name}."
+        aim = {"instance_id": found.instance.id, "location": found.instance.region}
+        command = _runner("cloud.create", found.aliases[0], record.name, **aim)
+        if host.key.proof == "recorded" and host.sources.keys.machine(host.key.id):
+            command += " deploy=False"  # Its minion has reported to this master.
     if found:
         return _of_instance("unfinished", found, detail, command)
     return _of_record("unfinished", record, f"{detail} EC2 lists no instance yet.", command)
 
 
-def no_key(host: Host, found: Found) -> Finding:
-    """Describe a live instance that has no accepted key."""
-    instance, alias, minion_id, state = host.instance, host.alias, host.key.id, host.key.shown
-    detail = f"No key is accepted for it as {minion_id}."
-    command: str | None
-    if state != "none":
-        detail = f"The key of {minion_id} is {state}."
-    if state != "rejected" and minion_id == f"{host.profile}-{instance.id}":
-        command = _runner("ec2xacct.enroll", id=minion_id)
-    elif state != "none":
+def of_live(host: Host, found: Found, claims: Claims, token_prefix: str) -> Iterator[Finding]:
+    """Describe what a live host lacks: its place on record, its key, or both."""
+    try:
+        binding = bindings.of(host, claims, Terms())
+    except Unreadable:  # The damaged record has a finding of its own.
+        return
+    instance = host.instance
+    lost = not host.ours and instance.client_token.startswith(token_prefix)
+    if binding.route or (lost and not binding.obstacle):
+        detail = "Its client token is like this master's, and it is on no record."
+        if binding.route:
+            detail = (
+                f"Its key {binding.minion_id} is on no record, so it gets no pillar by that key. "
+                f"Evidence: {binding.evidence}."
+            )
+        aim = {"provider": host.alias, "region": instance.region, "name": instance.id}
+        yield _of_instance("adoptable", found, detail, _runner("ec2xacct.adopt", **aim))
+        if binding.route:
+            return
+    elif binding.obstacle in ("name only", "several keys"):
+        yield _of_instance("adoptable", found, binding.objection, None)
+        return
+    if binding.obstacle == "rekeyed":
+        yield _of_instance("no_key", found, binding.objection, None)
+    elif host.key.shown != "accepted":
+        yield _no_key(host, found)
+
+
+def _no_key(host: Host, found: Found) -> Finding:
+    """Describe a live instance that has no accepted key. A deploy is never the advice."""
+    minion_id, state = host.key.id, host.key.shown
+    if state == "none":
+        detail = (
+            f"No key is accepted for it as {minion_id}. It may be another master's minion, or no "
+            "minion at all."
+        )
+        return _of_instance("no_key", found, detail, None)
+    detail, command = f"The key of {minion_id} is {state}.", None
+    if state == "rejected" or minion_id != f"{host.profile}-{host.instance.id}":
         detail += " Anyone can send a key, so compare its fingerprint with the host's first."
-        more = ["--include-rejected"] if state == "rejected" else []
-        command = _salt_key("-a", minion_id, *more)
+        command = _salt_key("-a", minion_id, *(["--include-rejected"] * (state == "rejected")))
+    elif host.instance.state == "running":
+        command = _runner("ec2xacct.enroll", id=minion_id)
     else:
-        detail += " If it should be a minion, deploy Salt with its provider's settings."
-        name = f"{alias}-{instance.id}" if instances.is_id(instance.name) else instance.name
-        command = f"{_adoption(found, name)} deploy=True"
+        detail += " It can be enrolled once it runs."
     return _of_instance("no_key", found, detail, command)
 
 
@@ -166,7 +199,7 @@ def namesakes(live: Sequence[Host], unique_names: bool) -> Iterator[Finding]:
     """Describe each instance that has the name of one with a better claim to it."""
 
     def is_in_group(found: Found) -> bool:
-        return any(tag in found.instance.tags for tag in _GROUP_TAGS)
+        return marks.is_group_member(found.instance.tags)
 
     def claim(host: Host) -> tuple[object, ...]:
         in_group = host.found and is_in_group(host.found)
@@ -215,16 +248,17 @@ def stale_keys(known: Sources, gone: Sequence[Host], others: Sequence[Host]) -> 
         yield Finding("stale_key", host.name, instance.id or None, *place, detail, command)
 
 
-def leftover(account: Account, item: Leftover, host: str | None) -> Finding:
-    """Describe a volume, an interface or an address that nothing uses."""
+def leftover(account: Account, item: Leftover, host: str | None, heir: Instance | None) -> Finding:
+    """Describe what nothing uses. ``heir`` is the host of ours that has its host's name now."""
     detail, region = f"Nothing uses it ({item.description}).", account.region
+    command: str | None
 
     def aws(operation: str, option: str, value: str) -> str:
         return shlex.join(["aws", "ec2", operation, option, value, "--region", region])
 
     if item.kind == "volume":
-        detail += " The command deletes its data for good."
-        command = _function("delete_volume", account.alias, region, volume_id=item.id)
+        advice, command = _for_volume(account, item, heir)
+        detail += f" {advice}"
     elif item.kind == "interface":
         command = aws("delete-network-interface", "--network-interface-id", item.id)
     else:
@@ -234,3 +268,27 @@ def leftover(account: Account, item: Leftover, host: str | None) -> Finding:
             command = f"{freeing} && {command}"
     place = (account.alias, account.known_id, region)
     return Finding(item.kind, host, item.id, *place, detail, command)
+
+
+def _for_volume(account: Account, item: Leftover, heir: Instance | None) -> tuple[str, str | None]:
+    """Give the advice and the command for a volume. Keeping its data comes before deleting it."""
+    place = (account.alias, account.region)
+    delete = _function("delete_volume", *place, volume_id=item.id)
+    if not item.was_used:
+        return "It was never attached. The command deletes it.", delete
+    if heir is None:
+        advice = "To attach it to a new host, give it as a volume_id in volumes."
+        return f"{advice} The command deletes its data for good.", delete
+    instead = f"To delete its data for good instead: {delete}"
+    if (zone := heir.text("placement/availabilityZone")) != item.zone:
+        advice = (
+            f"It is in {item.zone} and {heir.name} in {zone}, so attach a copy from a snapshot."
+        )
+        return f"{advice} {instead}", None
+    taken = {re.sub(r"^(/dev/)?(sd|xvd)|\d+$", "", d["device_name"]) for d in volumes.disks(heir)}
+    letter = next((letter for letter in _DATA_DEVICES if letter not in taken), None)
+    if letter is None:
+        return f"{heir.name} has no usual device free to attach it at. {instead}", None
+    aim = {"instance_id": heir.id, "volume_id": item.id, "device": f"/dev/sd{letter}"}
+    command = _function("attach_volume", *place, **aim)
+    return f"The command attaches it to {heir.name}, with its data. {instead}", command

@@ -5,8 +5,8 @@ import re
 import shlex
 
 from tests.support import upkeep
-from tests.support.fleet import DEV
 from tests.support.fleet import STAGE
+from tests.support.targeting import deployed
 
 PAGE = pathlib.Path(__file__).parents[3] / "docs" / "upkeep.md"
 
@@ -19,13 +19,10 @@ def test_each_command_prints_what_the_page_shows(fleet):
     fleet.profile("prod-web", volumes=[{"device": "/dev/sdf", "size": 100}])
     fleet.profile("prod-web", del_root_vol_on_destroy=True)
     upkeep.end(fleet, upkeep.create(fleet, "web2"))
-    for account, name, state, keys in (
-        (DEV, "app1", "running", "minions"),
-        (DEV, "app2", "stopped", "minions"),
-        (STAGE, "db1", "running", "minions_pre"),
-    ):
-        fleet.aws.add_instance(account, name, state=state, tags={"env": "dev"})
-        (fleet.salt.pki_dir / keys / name).write_text("a key")
+    for name, state in (("app1", "running"), ("app2", "stopped")):
+        deployed(fleet, "dev", name, state=state, tags={"env": "dev"})
+    fleet.aws.add_instance(STAGE, "db1", tags={"env": "dev"})
+    (fleet.salt.pki_dir / "minions_pre" / "db1").write_text("a key")
     blocks = "".join(re.findall(r"```console\n(.*?)```", PAGE.read_text(), re.DOTALL))
     examples = re.split(r"^\$ ", blocks, flags=re.MULTILINE)[1:]
 

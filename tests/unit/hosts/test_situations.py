@@ -37,7 +37,7 @@ SITUATIONS = {
     "twice": Row("failed", "accepted", False, "none", ["namesake"], False, False),
     "elsewhere": Row("failed", "none", False, "none", ["no_key"], True, False),
     "stranger": Row("exists", "none", False, "none", ["no_key"], True, False),
-    "stock": Row("exists", "accepted", True, "none", [], True, True),
+    "stock": Row("exists", "accepted", True, "none", ["adoptable"], True, True),
     "heir": Row("exists", "none", False, "error", ["ended", "no_key"], False, True),
     "vault": Row("exists", "none", False, "none", ["no_key"], False, False),
     "rekeyed": Row("exists", "none", True, "none", ["no_key"], True, False),
@@ -45,6 +45,24 @@ SITUATIONS = {
     "rejected": Row("exists", "rejected", False, "none", ["no_key"], True, False),
     "enrolled": Row("exists", "accepted", False, "data", [], True, True),
     "damaged": Row("failed", None, False, "error", [], False, False),
+}
+#: What ``ec2xacct.adopt`` makes of each, by a map and then by a filter. Any other is unchanged.
+ADOPTION = {
+    "absent": ("absent", None),
+    "unfinished": ("refused", "refused"),
+    "unlisted": ("refused", None),
+    "ended": ("absent", None),
+    "moved": ("unchanged", None),
+    "twice": ("refused", "refused"),
+    "elsewhere": ("refused", "refused"),
+    "stranger": ("would adopt", "refused"),
+    "stock": ("would adopt", "refused"),
+    "heir": ("refused", "refused"),
+    "vault": ("refused", "refused"),
+    "rekeyed": ("refused", "refused"),
+    "pending": ("would adopt", "refused"),
+    "rejected": ("would adopt", "refused"),
+    "damaged": ("refused", "refused"),
 }
 
 
@@ -115,6 +133,16 @@ def test_every_entry_point_agrees(fleet, monkeypatch):
     words = {"created": "create", "unchanged": "exists", "finished": "unfinished"}
     assert statuses(apply(fleet, 1, names=names, test=True), words) == existing
     assert {name: by_salt_cloud(fleet, name) for name in names} == existing
+
+    for way, chosen in enumerate(({"profile": "prod-web", "names": names}, {"provider": "*"})):
+        rows = upkeep.adopt(fleet, test=True, **chosen)["hosts"]
+        results = {row["name"]: row["result"] for row in rows}
+        expected = {name: ADOPTION.get(name, ["unchanged"] * 2)[way] for name in names}
+        assert {name: results.get(name) for name in names} == expected
+    by_apply = statuses(apply(fleet, 1, names=names, test=True, adopt=True), {})
+    for name in set(names) - {"absent", "ended", "unfinished"}:
+        by_map = ADOPTION.get(name, ["unchanged"])[0]
+        assert by_apply[name] == {"refused": "failed", "would adopt": "adopted"}.get(by_map, by_map)
 
     listed = upkeep._run(fleet, ec2xacct.inventory, state="running,stopped,terminated")["instances"]
     keys = {

@@ -301,7 +301,7 @@ def test_of_a_launch_that_marked_nothing_only_the_mapped_volumes_grow(fleet, ec2
     report = apply(fleet, 1)
 
     assert sizes(ec2) == {"/dev/xvda": 8, "/dev/sdb": 2, "/dev/sdf": 1}
-    assert f"{marks.MADE_FOR}={instance['ClientToken']}" in only(report)["error"]
+    assert "put it on record with adopt=True" in only(report)["error"]
     mark = {"Key": marks.MADE_FOR, "Value": instance["ClientToken"]}
     ec2.create_tags(Resources=[ids["/dev/sdf"]], Tags=[mark])
     assert [*differences(apply(fleet), "applied")] == ["volume /dev/sdf size"]

@@ -220,7 +220,7 @@ def test_calls_grow_with_accounts_and_not_with_hosts(fleet):
 
     few = calls(1)
     assert calls(3) == few
-    assert few[DEV, "DescribeInstances"] == few[DEV, "DescribeVolumes"] == 1
+    assert (few[DEV, "DescribeInstances"], few[DEV, "DescribeVolumes"]) == (1, 2)
 
     fleet.profile("prod-web", termination_protection=False)
     assert calls(3) - few == {(PROD, "DescribeInstanceAttribute"): 3}

@@ -17,6 +17,7 @@ from tests.support.deploying import public_key
 from tests.support.fleet import DEV
 from tests.support.fleet import PROD
 from tests.support.fleet import STAGE
+from tests.support.targeting import deployed
 from tests.support.upkeep import audit
 
 
@@ -40,8 +41,8 @@ def settle_all(fleet):
 def test_a_sound_fleet_has_no_findings_and_costs_four_calls_a_place(fleet):
     safety.make_full(fleet)
     upkeep.create(fleet, "web1")
-    fleet.aws.add_instance(DEV, "old")
-    safety.accept(fleet, "old", "in-the-cellar")
+    deployed(fleet, "dev", "old")
+    safety.accept(fleet, "in-the-cellar")
     driver.add_volume(fleet, "theirs")
     fleet.aws.client("ec2", PROD).allocate_address()
     fleet.aws.add_role(PROD, allow=permissions.BASE | permissions.COMMANDS["audit"])
@@ -64,8 +65,11 @@ def test_hosts_without_keys_are_settled(fleet):
 
     names = ["007", "knocked", "refused", "worker", nameless]
     assert found(fleet) == [("no_key", name) for name in names]
-    settle_all(fleet)
-    assert "007" in fleet.salt.accepted_keys()
+    commands = {finding["name"]: finding["command"] for finding in audit(fleet)["findings"]}
+    assert (commands.pop("007"), commands.pop(nameless)) == (None, None)
+    for command in commands.values():
+        upkeep.settle(fleet, command)
+    assert [name for kind, name in found(fleet) if kind == "no_key"] == ["007", nameless]
 
 
 @pytest.mark.slow
@@ -160,7 +164,7 @@ def test_what_nothing_uses_is_settled(fleet):
         ("interface", "web2"),
         ("volume", "web1"),
     ]
-    assert found(fleet, name="web1") == [("volume", "web1")]
+    assert found(fleet, name="web1") == [("address", "web1"), ("volume", "web1")]
     settle_all(fleet)
     assert safety.resources(fleet.aws, PROD) == {others}
 
@@ -177,7 +181,7 @@ def test_a_key_is_not_called_stale_unless_every_account_was_seen(fleet):
     fleet.aws.add_instance(DEV, "web1", state="terminated")
     fleet.aws.add_instance(PROD, "web1")
     safety.accept(fleet, "web1")
-    assert found(fleet) == found(fleet, provider="dev") == []
+    assert (found(fleet), found(fleet, provider="dev")) == ([("adoptable", "web1")], [])
 
     fleet.aws.fail("DescribeInstances", "refuse", PROD)
     report = audit(fleet)
@@ -204,7 +208,8 @@ def test_a_denied_listing_of_leftovers_is_a_failure(fleet):
 
 @pytest.mark.parametrize("name", ["a b; rm -r $HOME", "no", "a,b", "-x", "k=v", "[1]", "it's"])
 def test_a_name_stays_one_text_in_a_command(fleet, name):
-    fleet.aws.add_instance(DEV, name)
+    deployed(fleet, "dev", name, profile=None, public_key="key", minion_id="minion")
+    safety.rewrite_record(fleet, name, phase="creating")
 
     words = shlex.split(audit(fleet)["findings"][0]["command"])
 
