@@ -1,4 +1,4 @@
-"""Private. Failures whose message is meant for the operator."""
+"""Failures whose message is meant for the operator."""
 
 import contextlib
 import re

@@ -43,7 +43,7 @@ def boto3_session(
         config.check_providers([chosen])
         account = chosen.account(None if region is None else values.region(region, "region"))
         account.keys()
-    # AWS_PROFILE has no say in who this is, and a stale one would be an error.
+    # AWS_PROFILE must not choose the identity, and botocore would raise if it named no profile.
     core = botocore.session.Session(session_vars={"profile": (None, None, None, None)})
     resolver = botocore.credentials.CredentialResolver([_AccountCredentials(account)])
     core.register_component("credential_provider", resolver)
@@ -72,7 +72,7 @@ class _AccountCredentials(botocore.credentials.CredentialProvider):  # type: ign
     def _current(self) -> dict[str, str | None]:
         with as_salt_error():
             keys = self._account.keys()
-        # So near an end that botocore asks for each request. The account decides when to renew.
+        # With an expiry this near, botocore asks before each request, so the account can renew.
         end = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(minutes=1)
         return {
             "access_key": keys.key_id,

@@ -1,4 +1,4 @@
-"""Private. Finds the known name that an unknown key is probably a slip for."""
+"""Finds the known name that an unknown key is probably a slip for."""
 
 import difflib
 import re
@@ -31,7 +31,7 @@ def is_slip(key: str, guess: str) -> bool:
     # Short words are too alike for anything but case and punctuation to count.
     if len(real) < 7:
         return False
-    # Such as subnetid_b, location2 or old_userdata_file: named after ours on purpose.
+    # A key such as subnetid_b, location2 or old_userdata_file is named after ours on purpose.
     if re.fullmatch(rf".+_{re.escape(guess)}|{re.escape(guess)}[_0-9].*", key):
         return False
     one_letter = len(written) == len(real) and sum(map(str.__ne__, written, real)) == 1

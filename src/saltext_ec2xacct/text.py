@@ -1,4 +1,4 @@
-"""Private. Lays text out for a terminal."""
+"""Lays text out for a terminal."""
 
 from collections.abc import Sequence
 

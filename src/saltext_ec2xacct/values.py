@@ -1,4 +1,4 @@
-"""Private. Reads YAML and command-line values as the kind that is wanted.
+"""Reads YAML and command-line values as the kind that is wanted.
 
 ``where`` always names the setting. Errors give a value's kind, never the value: it may be a secret.
 """

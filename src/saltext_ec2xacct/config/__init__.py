@@ -1,1 +1,1 @@
-"""Private. Providers, profiles, maps and arguments as typed values."""
+"""Reading and checking what operators write: providers, profiles, maps and arguments."""

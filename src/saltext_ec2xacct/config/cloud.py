@@ -41,7 +41,7 @@ def alias_of(provider: object) -> str:
 
 def _read_providers(opts: Document, sources: Sources) -> dict[str, Provider]:
     sources.require_safe()
-    # Not each provider's own ``profiles``: those that use ``extends`` share one such dict.
+    # A provider's own ``profiles`` is not read, since providers that use ``extends`` share one.
     profiles: dict[str, dict[str, Document]] = collections.defaultdict(dict)
     for name, profile in opts.get("profiles", {}).items():
         alias, _, driver = str(profile.get("provider")).partition(":")
@@ -174,7 +174,7 @@ def _provider_fault(config: CloudConfig, provider: str) -> str:
             "and that the driver is installed."
         )
     if any(fault.hides_providers for fault in config.sources.unreadable):
-        return f"names provider '{provider}', which may be there."
+        return f"names provider '{provider}', which may be in such a file. Correct that file first."
     advice = _suggestion(alias, list(loaded)) or " Add the provider, or correct the name."
     return f"names provider '{provider}', which does not exist, so Salt ignores it.{advice}"
 

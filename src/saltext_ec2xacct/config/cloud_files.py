@@ -46,7 +46,7 @@ class CloudFiles:
 
     @functools.cached_property
     def complaints(self) -> list[str]:
-        """List what keeps a provider or profile out of ``config``, but for a missing provider."""
+        """Say why each file or profile is missing from ``config``, except for ``orphans``."""
         lost = [name for name in self._dropped if name not in self.orphans]
         return [*self.config.sources.unreadable, *(why_undefined(self.config, n) for n in lost)]
 

@@ -56,7 +56,7 @@ class HostConfig:
 
     @property
     def provider(self) -> Provider | None:
-        """Give its provider, or None for another driver's host."""
+        """Give the host's provider, or None for another driver's host."""
         alias, _, driver = str(self.vm.get("provider")).partition(":")
         return self.config.providers.get(alias) if driver in (DRIVER, "") else None
 
@@ -124,7 +124,7 @@ class HostConfig:
         )
         # A reactor adopts an instance by passing on the whole node of a cache event.
         node = keys.node_fields() if self.vm.get("instance_id") else ()
-        # The provider's and the main file's are told once for the command.
+        # Slips in the provider and the main file are reported once for the command, and not here.
         mine = (key for key in self.layered if not (key in main or key in own or key in node))
         warnings += spelling.ignored(self.where, keys.slips(mine))
 

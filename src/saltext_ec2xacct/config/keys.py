@@ -8,13 +8,13 @@ from saltext_ec2xacct.ec2 import model
 from saltext_ec2xacct.identity import transport
 from saltext_ec2xacct.settings import table
 
-#: Harmless in a profile, where they have no effect. There, ``enabled`` is the user's own word.
+#: The keys that have no effect in a profile. ``enabled`` there may be the user's own key.
 PROVIDER_ONLY = tuple(key for key in table.in_scope("provider") if key != "enabled")
 HOST = table.in_scope("host")
 HOST_OR_MAIN = table.in_scope("host_or_main")
 #: Every key of the driver's own.
 KNOWN = frozenset(table.names(lambda setting: setting.scope != "salt"))
-#: Salt's own, some of which look like slips for ours.
+#: Salt's own keys, some of which look like slips for ours.
 _CORE = ("profile", "profiles", *table.in_scope("salt"))
 
 _SYNONYMS = {other: key for key in table.SETTINGS for other in table.SETTINGS[key].other_names}

@@ -14,7 +14,7 @@ from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.config.sources import Sources
 from saltext_ec2xacct.identity.settings import ACCOUNT_KEYS
 
-#: As deep as these settings go: a chain, a hop of it, and that hop's tags.
+#: The deepest nesting of these settings: a chain, a hop of it, and that hop's tags.
 _DEEPEST = 3
 
 

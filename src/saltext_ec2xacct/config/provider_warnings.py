@@ -12,9 +12,9 @@ from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity.settings import GUARD_KEYS
 from saltext_ec2xacct.spelling import KeyWarning
 
-#: Left blank, these give another account or no guard.
+#: If one of these keys is blank, calls reach another account or have no guard.
 _CHOOSING = ("id", "key", "aws_profile", "allowed_account_ids")
-#: Unlike id, key and location, no tag or minion setting would have these names.
+#: These keys are a mistake wherever they are nested. id, key and location could be tags.
 _NEVER_NESTED = ("aws_profile", "external_id", *GUARD_KEYS)
 
 
@@ -51,7 +51,7 @@ def _blank(provider: Provider, sources: Sources, among: tuple[str, ...]) -> Iter
     for key in among:
         if key in settings and values.is_unset(settings[key]):
             stating = next((e for e in sources.provider_lineage(provider.alias) if key in e), {})
-            if "extends" not in stating:  # There a blank is the way to drop what is inherited.
+            if "extends" not in stating:  # With extends, a blank drops the inherited value.
                 yield f"{key} has no value, and so no effect. Give it one, or remove the line."
 
 

@@ -19,7 +19,7 @@ from saltext_ec2xacct.settings import table
 HIDDEN = "<redacted>"
 
 _AWS_SECRETS = table.names(lambda setting: setting.secret == "account")
-#: What other tools call them. The driver does not read these, but they are secrets all the same.
+#: Other tools' names for those secrets. The driver does not read them, but must hide them too.
 _MISNAMED_SECRETS = [name for key in _AWS_SECRETS for name in table.SETTINGS[key].other_names]
 _CREDENTIALS = table.names(lambda setting: setting.secret == "login")
 #: Free text for a host to run, in which a secret cannot be told from the rest. ``UserData`` is

@@ -25,8 +25,8 @@ Document = Mapping[Any, Any]
 #: Top-level keys of the provider and profile files that name neither.
 NOT_ENTRIES = ("conf_file", "include", "default_include", "user")
 _PROFILE_FILE = "Profile file"
-#: Marks the options of a salt-cloud that read its files as root. They are no place for the files,
-#: since Salt copies its options, and prints them.
+#: Marks the options of a salt-cloud that read its files as root. The files' contents are kept in
+#: ``_kept`` and not in the options, since Salt copies and prints those.
 _KEPT = "ec2xacct_read_as_root"
 _kept: list["Sources"] = []
 _MAIN_VARIABLE = "SALT_CLOUD_CONFIG"
@@ -35,10 +35,10 @@ _MAIN_VARIABLE = "SALT_CLOUD_CONFIG"
 class Unreadable(str):
     """A message about a file that Salt cannot read, and so goes on without."""
 
-    #: Whether providers, or options that decide where they look, may be missing for it.
+    #: Whether the file may hold providers, or options that decide where they look.
     hides_providers = True
     mentions_ec2 = False
-    #: Whether Salt does not go on without it, but would misread it or never finish.
+    #: Whether Salt, rather than skip the file, would misread it or never finish reading it.
     hazard = False
 
 
@@ -153,7 +153,7 @@ class Sources:
         if _kept and _KEPT in opts:
             return _kept[0]
         path = opts.get("conf_file")
-        # Salt names the master's file if there is no cloud file, and else the variable's.
+        # conf_file is the master's file if there is no cloud file, or SALT_CLOUD_CONFIG if set.
         elsewhere = path == os.environ.get(_MAIN_VARIABLE) and opts.get("config_dir")
         if path and (elsewhere or os.path.basename(path) in ("master", "minion")):
             path = os.path.join(opts.get("config_dir") or os.path.dirname(path), "cloud")

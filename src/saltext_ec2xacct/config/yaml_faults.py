@@ -89,7 +89,7 @@ def _check(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
             raise Hazard(_NO_BREAK, node)
         return 1
     if node not in sizes:
-        sizes[node] = _MOST_VALUES  # As it counts if it turns out to hold itself.
+        sizes[node] = _MOST_VALUES  # A node that holds itself meets this size, and is refused.
         pairs = isinstance(node, yaml.MappingNode)
         children = [child for pair in node.value for child in pair] if pairs else node.value
         sizes[node] = 1 + sum(_check(child, sizes) for child in children)
@@ -121,6 +121,6 @@ def _render_reason(error: Exception) -> str:
     # Some renderers give a whole traceback, whose last line is the reason.
     reason = lines[-1] if lines[0].startswith("Traceback") else lines[0]
     if not re.search("is undefined|has no attribute|No (filter|test) named|conflicting ID", reason):
-        # Those quote a name. Others quote the text at the fault, or a value.
+        # Those four errors quote only a name. Any other may quote the file's text, or a value.
         reason = re.sub(r"""(['"])[^\s'"]{2}.*?[^\s'"]\1(?!\w)""", "'...'", reason)
     return f"{reason.rstrip('.')}."

@@ -1,1 +1,1 @@
-"""Private. The ways to make a new instance a minion."""
+"""Making a new instance a minion, by SSH, user data or Run Command."""

@@ -30,7 +30,7 @@ class Console:
 
     def poll(self) -> Report | None:
         """Return the latest report, if there has been one."""
-        # A new id can be unknown to this call after another has listed it.
+        # GetConsoleOutput may not know a new instance that DescribeInstances lists already.
         self._printed = waiting.ride_out(lambda: console.text(self._account, self._instance_id))
         # EC2 keeps only the end of a console, so a report can scroll out of sight.
         self._latest = report.latest(self._printed, self._marker) or self._latest

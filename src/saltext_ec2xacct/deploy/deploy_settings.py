@@ -19,7 +19,7 @@ from saltext_ec2xacct.settings import table
 
 Method = Literal["ssh", "userdata", "ssm"]
 
-#: What needs a login, and what to do without one.
+#: The settings that need a login, each with what to do without one.
 _NEEDS_SSH = {
     "win_installer": "Deploy Windows with deploy_method: ssh",
     "make_master": "Deploy a master with deploy_method: ssh",
@@ -32,7 +32,7 @@ _MINION_DEFAULTS = {
     "master": "salt",
     "log_level": "info",
     "hash_type": "sha256",
-    # It may knock before its key is accepted, and would exit if an older key still had its id.
+    # The minion may connect while an older key still has its id, and would otherwise exit.
     "rejected_retry": True,
 }
 
@@ -84,7 +84,7 @@ def parse_as(method: Method, host: HostConfig, settings: Settings) -> Deploy:
     }
     trusted = trust.of(opts, settings, own, required=not host.read_only)
     minion = trusted.applied_to(minion)
-    for key in ("id", "append_domain", "grains"):  # The first two are part of Host.minion_id.
+    for key in ("id", "append_domain", "grains"):  # minion_id and grains hold these.
         minion.pop(key, None)
     if opts.get("enable_cloud_grains", True):
         origin = {"provider": f"{host.ours.alias}:{DRIVER}", "profile": host.vm.get("profile")}

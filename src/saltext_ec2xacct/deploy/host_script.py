@@ -16,7 +16,7 @@ from saltext_ec2xacct.deploy.deploy_settings import Deploy
 from saltext_ec2xacct.ec2.spec import MOST_USER_DATA
 from saltext_ec2xacct.errors import ConfigError
 
-#: The limit of an SSM document. That of a command's parameters is not published, and is higher.
+#: The most bytes in an SSM document. A command's parameters have a higher, unpublished limit.
 _MOST_COMMAND = 64 * 1024
 #: cloud-init runs scripts in the order of their names, so the user's own come first.
 _FILE_NAME = "zz-ec2xacct"
@@ -24,7 +24,7 @@ _HOOK_NAME = "ec2xacct-old-key"
 
 
 def marker_of(client_token: str) -> str:
-    """Return what tells one deploy's reports from older ones, and outlasts an interrupted run."""
+    """Return the word that marks one deploy's reports. A resumed deploy gets the same word."""
     return hashlib.sha256(client_token.encode()).hexdigest()[:20]
 
 
@@ -116,7 +116,7 @@ def as_command(deploy: Deploy, script: str) -> str:
 
 
 def _compress(data: bytes) -> bytes:
-    # With no time in it, a launch that is sent again is the same, as its client token demands.
+    # A time stamp would make a resent launch differ, which EC2 refuses for one client token.
     return gzip.compress(data, mtime=0)
 
 

@@ -18,9 +18,9 @@ from saltext_ec2xacct.settings import table
 SALTS_OWN = ("bootstrap-salt", "bootstrap-salt.sh")
 #: An option of Salt's installer whose value is the next argument, alone or last in a cluster.
 _TAKES_A_VALUE = re.compile("-[^AHJRTcgijkpsx]*[AHJRTcgijkpsx]")
-#: Asked for a later line on an RPM system, the installer takes the latest release of any line.
+#: Asked for a major version above this on an RPM system, the installer takes the very latest.
 _LAST_LINE_WITH_A_REPOSITORY = 3007
-#: A shorter text turns up in a script by chance.
+#: A secret that is shorter than this could turn up in a script by chance.
 _SHORTEST_SECRET = 8
 #: Given to a template in place of the minion's keys, to see whether it uses them.
 _NO_KEY = "ec2xacct-has-no-key"

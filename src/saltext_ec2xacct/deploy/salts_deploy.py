@@ -27,7 +27,7 @@ _OPTIONS = re.compile(r'(?<!ProxyCommand="ssh )(?=-oStrictHostKeyChecking=)')
 
 
 class _Refused(SaltCloudPasswordError):  # type: ignore[misc]
-    """Salt tries a login again after any other kind of error."""
+    """A host's key was refused. Salt would try the login again after any other kind of error."""
 
 
 @contextlib.contextmanager
@@ -48,7 +48,7 @@ def _copy() -> Any:
     spec = salt.utils.cloud.__spec__
     module: Any = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    # It is pickled by its name, for the process that waits for a minion before start_action.
+    # Salt pickles check_auth by name for a child process, so it must be the real module's.
     module.check_auth = salt.utils.cloud.check_auth
     return module
 

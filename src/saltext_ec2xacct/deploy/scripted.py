@@ -46,7 +46,7 @@ def launch_parameters(
     if deploy.method != "userdata":
         return {}
     script = host_script.for_host(deploy, host_script.marker_of(token))
-    own = own_user_data(params) or template.user_data  # Ours would displace the template's.
+    own = own_user_data(params) or template.user_data  # Our user data replaces a template's.
     return {"UserData": host_script.as_user_data(deploy, script, own)}
 
 
@@ -100,7 +100,7 @@ class _Deployment:
         self.channel = self._channel()
         self.polls = itertools.count(1)
         self.started = time.monotonic()
-        #: Put back if the script fails.
+        #: The key that was accepted before this deploy. It is put back if the script fails.
         self.earlier_key = master.keys.read(self.minion_id)
         self.earlier_binding = record.minion_id, record.public_key
         self.accepted: str | None = None
@@ -110,7 +110,7 @@ class _Deployment:
         if deploy.method == "userdata":
             marker = host_script.marker_of(record.token)
             return channels.Console(self.account, self.instance_id, marker)
-        # Not the client token, which an adopted instance keeps from one deploy to the next.
+        # The client token would not do, since an adopted instance keeps it for every deploy.
         marker = host_script.marker_of(record.attempt_token + self.instance_id)
         command = host_script.as_command(deploy, host_script.for_host(deploy, marker))
         return channels.Command(self.account, self.instance_id, marker, command, deploy.timeout)
@@ -159,7 +159,7 @@ class _Deployment:
     def _outcome(self) -> Report | None:
         found = self.channel.poll()
         if found and found.public_key and found.state != "failed":
-            # At once, so that the minion is let in when it first knocks.
+            # The key is accepted at once, so that the minion is let in when it first connects.
             self._accept_key(found.public_key)
             progress.phase("installing Salt")
         if found and found.state != "started":

@@ -25,12 +25,12 @@ from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
 
-#: The item of what ``await_login`` has learned that is for the deploy alone.
+#: The key of the known_hosts text in ``await_login``'s result. Salt's bootstrap is not given it.
 _KNOWN_HOSTS = "known_hosts"
 
 log = logging.getLogger(__name__)
 
-#: Seconds to wait for keys that nothing demands. The SSH port is open by then.
+#: The seconds to wait for host keys, once the SSH port is open, if no setting demands them.
 _HOST_KEY_PATIENCE = 60
 
 
@@ -208,7 +208,7 @@ def _await_host_keys(login: Login, account: Account, instance_id: str, address: 
             keys = _keys_if_shown(account, instance_id, min(timeout, _HOST_KEY_PATIENCE))
     except OSError as error:
         raise ConfigError(f"known_hosts_file {path} cannot be used: {error.strerror}.") from error
-    # Not the user's file, which may list the key of an earlier holder of this address.
+    # Only these keys count: the user's file may have that of an earlier holder of this address.
     return "".join(f"* {key}\n" for key in keys) or None
 
 

@@ -1,1 +1,1 @@
-"""Private. EC2 in one account and region."""
+"""Requests and calls to EC2 in one account and region, with no knowledge of the master."""

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 #: instance and the user later gave to another is therefore the user's.
 ALLOCATED_FOR = "saltext-ec2xacct:allocated-for"
 #: EC2's code for an address that something else holds.
-TAKEN = "Resource.AlreadyAssociated"
+ALREADY_HELD = "Resource.AlreadyAssociated"
 
 
 @dataclass(frozen=True)
@@ -135,8 +135,9 @@ def associate(
     try:
         query.call(account, "AssociateAddress", AllowReassociation=move, **ids)
     except AwsError as error:
-        address = by_id(account, allocation_id) if error.code == TAKEN else None
-        if address is None or address.interface_id != interface_id:  # Or an earlier try did it.
+        address = by_id(account, allocation_id) if error.code == ALREADY_HELD else None
+        # If this very interface holds the address, an attempt whose reply was lost has worked.
+        if address is None or address.interface_id != interface_id:
             raise
 
 
@@ -147,7 +148,7 @@ def live_holder(account: Account, address: Address) -> str | None:
 
 
 def on_instance(account: Account, instance: Instance, to_release: bool) -> list[Address]:
-    """List an instance's elastic IPs. Unless they are to be released, bare addresses will do."""
+    """List an instance's elastic IPs. A denial is borne, unless they are to be released."""
     elastic = {
         query.text(association, "publicIp")
         for association in instance.item.iter("association")
@@ -160,7 +161,7 @@ def on_instance(account: Account, instance: Instance, to_release: bool) -> list[
     except AwsError as error:
         if to_release or not error.denied:
             raise
-        log.warning("The elastic IPs of %s cannot be told apart: %s", instance.id, error)
+        log.warning("The elastic IPs of %s are reported without their ids: %s", instance.id, error)
         return [Address("", public_ip) for public_ip in sorted(elastic)]
     return [address for address in found if address.public_ip in elastic]
 
@@ -180,7 +181,8 @@ def release(account: Account, allocation_id: str, holders: Collection[str] = ())
         try:
             query.call(account, "ReleaseAddress", AllocationId=allocation_id)
         except AwsError as error:
-            if not (error.not_found and error.uncertain):  # Or an attempt whose reply was lost did.
+            # If the address is gone after an attempt whose reply was lost, that one released it.
+            if not (error.not_found and error.uncertain):
                 raise
 
     waiting.ride_out(
@@ -203,7 +205,7 @@ def _free(account: Account, allocation_id: str, holders: Collection[str]) -> Non
         return
     if address.holder not in holders and not _held_by_its_launch(account, address):
         raise HeldByAnother(f"{address} is now in use by {address.holder}, and is left there.")
-    # By the association's id, which a move since the check would have ended.
+    # The association's id is used, so the call fails if the address has moved since the check.
     query.call(account, "DisassociateAddress", AssociationId=address.association_id)
 
 

@@ -11,7 +11,7 @@ from saltext_ec2xacct.identity.account import Account
 
 @dataclass(frozen=True)
 class Attachment:
-    #: The volume's or the interface's.
+    #: The id of the volume or the interface.
     id: str
     instance_id: str
     ends_with_instance: bool

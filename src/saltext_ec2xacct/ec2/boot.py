@@ -55,11 +55,13 @@ def windows_image(lookups: Lookups, spec: Spec) -> str | None:
 
 
 def is_windows(account: Account, image: str) -> bool:
-    """Tell whether an image is known to be Windows. Only a precaution, so it may be denied."""
+    """Tell whether an image is known to be Windows. If the role may not ask, warn and say no."""
     if not image.startswith("ami-"):
         return image.startswith("resolve:ssm:/aws/service/ami-windows-")
     try:
-        item = query.find(account, "image", image, ("InvalidAMIID",))  # The launch reports that.
+        item = query.find(
+            account, "image", image, ("InvalidAMIID",)
+        )  # The launch reports a bad id.
     except AwsError as error:
         if not error.denied:
             raise

@@ -30,7 +30,7 @@ def locations(account: Account) -> dict[str, dict[str, str]]:
 
 
 def images(account: Account, owners: list[str]) -> dict[str, query.Item]:
-    """List the images of these owners. Salt's ``all`` is no owner to EC2, but the lack of one."""
+    """List the images of these owners. Salt's ``all`` is sent to EC2 as no filter on owners."""
     owners = [] if "all" in owners else owners
     found = query.describe(account, "DescribeImages", "imagesSet", Owners=owners, MaxResults=1000)
     return {item["imageId"]: item for item in found}

@@ -44,7 +44,7 @@ class Details:
     account: Account
     #: The volumes that are likely to be asked for. The first question reads them all.
     expected_volumes: list[str] = field(default_factory=list)
-    #: The same of the network interfaces whose tags are likely to be asked for.
+    #: The network interfaces whose tags are likely to be asked for. They too are read together.
     expected_interfaces: list[str] = field(default_factory=list)
     #: Termination protection by instance id, for which EC2 has no batch call.
     protections: dict[str, bool] = field(default_factory=dict)
@@ -72,7 +72,7 @@ class Details:
             ids = sorted({volume_id, *self.expected_volumes} - self._volumes.keys())
             if len(ids) > instances.MOST_FILTER_VALUES:
                 wanted = query.exactly("status", "in-use")
-            else:  # Unlike VolumeIds, a filter bears an id that has just gone.
+            else:  # Unlike a filter, VolumeIds would fail for a volume that has just been deleted.
                 wanted = query.exactly("volume-id", *ids)
             items = query.paged(
                 self.account, "DescribeVolumes", "volumeSet", Filters=[wanted], MaxResults=500

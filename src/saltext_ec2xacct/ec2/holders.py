@@ -33,7 +33,7 @@ def outlast(
         if not in_use(error):
             return False
         leaving = None
-        with contextlib.suppress(AwsError):  # The refusal is the error to report.
+        with contextlib.suppress(AwsError):  # The first refusal is the error to report.
             leaving = is_leaving()
         unexplained += leaving is None
         return unexplained <= _TRIES_WITHOUT_HOLDER if leaving is None else leaving

@@ -44,7 +44,7 @@ class Instance:
     #: In a subnet without IPv4, its IPv6 address.
     private_ip: str
     public_ip: str
-    #: Large, so a listing of a whole fleet leaves it out.
+    #: EC2's XML. It is large, so a listing of a whole fleet leaves these two empty.
     reservation: Element = field(compare=False, repr=False)
     item: Element = field(compare=False, repr=False)
     #: When it was first launched. ``launched`` changes at each start.
@@ -92,7 +92,7 @@ class Instance:
 
 
 _LEFT_OUT = Element("item")
-#: To copy, for an instance that is known from a file and not from EC2's reply.
+#: An empty instance, from which to copy one that is known from a file and not from EC2's reply.
 BLANK = Instance("", "", "", "", "", "", "", "", "", "", "", _LEFT_OUT, _LEFT_OUT)
 
 

@@ -123,7 +123,7 @@ def _parse_one(value: object, where: str, warn: Callable[[str], None]) -> Interf
 
 def for_launch(interface: Interface, interface_id: str | None, alone: bool) -> query.Params:
     params = dict(interface.params)
-    if interface_id or not alone:  # EC2 then refuses even False, and gives no public address.
+    if interface_id or not alone:  # EC2 then refuses this key even as False.
         params.pop(PUBLIC, None)
     if not interface_id:
         return params | {"DeleteOnTermination": interface.delete_on_termination is not False}
@@ -187,7 +187,7 @@ def _associate_supplied(
     account: Account, interface: Interface, allocation_id: str, interface_id: str
 ) -> None:
     def is_about_to_pass(error: AwsError) -> bool:
-        if error.code != addresses.TAKEN:
+        if error.code != addresses.ALREADY_HELD:
             return error.code == "InvalidNetworkInterfaceID.NotFound"
         address = addresses.by_id(account, allocation_id)
         if address and address.holder:
@@ -232,7 +232,7 @@ def _allocate(
         )
 
     if rollback.resuming:
-        with contextlib.suppress(AwsError):  # Only a precaution against leaving one idle.
+        with contextlib.suppress(AwsError):  # At worst, an earlier address stays idle.
             if earlier := addresses.marked(rollback.account, mark):
                 rollback.addresses += earlier
                 return earlier[0]

@@ -82,7 +82,7 @@ def run(rollback: Rollback, spec: Spec, params: query.Params) -> Instance:
         return launched
 
     def try_once() -> list[Instance]:
-        # Each try by itself, so that the pause after a plain refusal leaves nothing in doubt.
+        # Each try is noted apart, so a signal in the pause after a refusal leaves nothing in doubt.
         with rollback.making(doubt_about(token), find_out):
             return send()
 
@@ -116,7 +116,7 @@ def _after_doubt(
     error: AwsError, find_out: Callable[[], list[Instance]], rollback: Rollback
 ) -> list[Instance]:
     if error.code == "IdempotentParameterMismatch":
-        # That instance is not this run's to undo, and nor is anything that it uses.
+        # An earlier run launched with this token, so this run must not undo that instance's parts.
         rollback.interfaces.clear()
         rollback.addresses.clear()
         raise EarlierLaunch(

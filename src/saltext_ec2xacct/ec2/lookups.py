@@ -40,7 +40,7 @@ class _Subnet(NamedTuple):
 
 
 def _subnet(item: Element) -> _Subnet:
-    ipv6_only = query.text(item, "ipv6Native") == "true"  # That address stands for a public one.
+    ipv6_only = query.text(item, "ipv6Native") == "true"  # Its IPv6 address counts as public.
     public = ipv6_only or query.text(item, "mapPublicIpOnLaunch") != "false"
     return _Subnet(query.text(item, "vpcId"), public)
 
@@ -251,7 +251,10 @@ class Lookups:
         return self._precaution(("subnet's VPC", subnet_id), ask)
 
     def gives_public_address(self, subnet_id: str) -> bool | None:
-        """Tell whether a subnet does. It only spares a wait, so a denial draws no warning."""
+        """Tell whether a subnet gives public addresses, or give None if the role may not ask.
+
+        The answer only spares a wait, so a denial draws no warning.
+        """
 
         def ask() -> bool | None:
             try:

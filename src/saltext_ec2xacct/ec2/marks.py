@@ -48,7 +48,7 @@ class Mark:
             refusal = error
         root = query.call(account, operation, **params)
         log.warning(
-            "What %s made for %s lacks the tag %s, so it will never be taken for the driver's. %s",
+            "What %s made for %s lacks the tag %s, so no command will count it as that host's. %s",
             operation,
             self.host,
             MADE_FOR,
@@ -88,7 +88,7 @@ def set_used(account: Account, volume_id: str) -> None:
 
 
 def set_used_if_allowed(account: Account, volume_id: str) -> None:
-    """Do the same, but only warn of a denial: a policy may allow tags only on creation."""
+    """Call ``set_used``, but only warn of a denial: a policy may allow tags only on creation."""
     try:
         set_used(account, volume_id)
     except AwsError as error:

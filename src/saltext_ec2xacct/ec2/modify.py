@@ -16,9 +16,9 @@ from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
 
-#: For a new instance profile to appear, or an old association to end.
+#: The wait for a new instance profile to appear, or an old association to end.
 _PROFILE_LAG = waiting.Pace(30)
-#: For a volume that is being changed to show its new values.
+#: The wait for a volume that is being changed to show its new values.
 _VOLUME_LAG = waiting.Pace(60)
 
 
@@ -71,7 +71,7 @@ def add_volume(
 
 def instance_profile(account: Account, instance: Instance, profile: query.Params) -> None:
     """Give an instance this profile, in place of any that it has."""
-    # The way depends on the state, so that is read anew: a wrong one takes the old profile away.
+    # The calls depend on the state, so it is read anew. The wrong calls remove the old profile.
     instance = instances.await_settled(account, instance.id, waiting.STATE_CHANGE)
     association = _association(account, instance.id)
     if association is None:

@@ -13,7 +13,7 @@ from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
 
-#: For a stop whose reply was lost to show.
+#: The wait for a stop whose reply was lost to show.
 _STOP_LAG = waiting.Pace(30)
 
 
@@ -23,7 +23,7 @@ class Disrupted(Failure):
 
 @dataclass(frozen=True)
 class Resize:
-    """The caller keeps signals away while this runs."""
+    """One change of an instance's type. The caller holds signals back while it runs."""
 
     account: Account
     instance: Instance
@@ -116,7 +116,9 @@ class Resize:
             return current if current.state == "running" else None
 
         running = waiting.until(probe, self.pace, f"{self.instance.id} to run")
-        with contextlib.suppress(OSError):  # The start itself has outdated the note.
+        with contextlib.suppress(
+            OSError
+        ):  # The start has changed launchTime, which voids the note.
             self.owe_start(False)
         return running
 

@@ -57,7 +57,7 @@ class Rollback:
 
     @contextlib.contextmanager
     def making(self, what: str, find_out: Callable[[], object]) -> Iterator[None]:
-        """Wrap a call and the recording of its id, which an interrupt or a lost reply can part."""
+        """Hold a call in doubt until its id is noted, in case of an interrupt or a lost reply."""
         doubted_before = what in self.in_doubt
         self.in_doubt[what] = find_out
         try:
@@ -170,7 +170,7 @@ class Rollback:
         return marked
 
     def _unproven(self, attached: list[Attachment], marked: set[str]) -> list[Attachment]:
-        """Pick what is neither known to be ours, nor lent, nor ending as the launch asked."""
+        """Pick the parts that are not marked, not the user's, and not made by the launch to end."""
         known = {*marked, *self.ids, *self.borrowed}
         # Where a role may not mark a kind, the launch's own are told only by their places.
         marked_kinds = {resource_id.partition("-")[0] for resource_id in marked - {*self.ids}}

@@ -18,7 +18,7 @@ from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.settings import table
 
 MOST_USER_DATA = 16 * 1024
-#: Larger than that, since a template or a UTF-16 file can shrink.
+#: A file may be larger than EC2's limit, since a template or a UTF-16 file can shrink.
 _MOST_USER_DATA_FILE = 1024 * 1024
 
 

@@ -49,7 +49,9 @@ def _find(account: Account, instance_id: str, document: str) -> str | None:
     except AwsError as error:
         if not error.denied:
             raise
-        log.warning("Only an association that was made by instance id can be found: %s", error)
+        log.warning(
+            "The association of %s is sought only by its InstanceId: %s", instance_id, error
+        )
         return None
 
 

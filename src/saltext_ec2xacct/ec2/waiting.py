@@ -38,9 +38,9 @@ class Pace:
         return self.interval * min(self.multiplier, 10) ** min(attempt, 20)
 
 
-#: For an id that EC2 has only just given out.
+#: The wait for EC2 to know an id that it has only just given out.
 SETTLING = Pace(120)
-#: For an instance to stop or end. One that ignores the power button is given some minutes.
+#: The wait for an instance to stop or end. EC2 gives one that ignores a shutdown some minutes.
 STATE_CHANGE = Pace(600)
 
 

@@ -1,1 +1,1 @@
-"""Private. Many accounts at once."""
+"""Working on many accounts at once: providers, the threads that ask them, and surveys."""

@@ -18,7 +18,7 @@ Progress = Callable[[int, int], None]
 
 
 class Gate:
-    """Halves how many may pass when throttled, and lets one more through for each that finishes."""
+    """Limits the threads at work. Throttling halves the limit, and each finished item adds one."""
 
     def __init__(self, most: int) -> None:
         self.most = self.limit = most
@@ -49,7 +49,7 @@ class Gate:
                 self._calm_at = time.monotonic() + 1
 
     def close(self) -> None:
-        """Turns away those that wait, so that an interrupt is not followed by more work."""
+        """Cancel the threads that wait, so that an interrupt is not followed by more work."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
@@ -62,7 +62,7 @@ def run(
     progress: Progress | None = None,
     meanwhile: Callable[[], object] = lambda: None,
 ) -> list[Result | Failure]:
-    """Give each item's result or Failure, in order. No thread outlives it: core forks next."""
+    """Give each item's result or Failure, in order. All threads end, as core may fork next."""
     gate = Gate(concurrency)
 
     def attempt(item: Item) -> Result | Failure:

@@ -25,7 +25,7 @@ class Provider:
     host_id: Callable[[], str]
     #: ``-L`` or the main cloud file's ``location``, which beats every other region.
     override: object = None
-    #: Refuses what only the files, as they are written, show to be a slip.
+    #: A check that raises for a mistake which shows only in the files as they are written.
     vet: Callable[["Provider"], None] | None = None
 
     @property
@@ -34,7 +34,7 @@ class Provider:
 
     @property
     def enabled(self) -> bool:
-        """Tell whether it is in use. A bad value counts, so that ``identity`` reports it."""
+        """Tell whether it is in use. A bad value counts as True, so ``identity`` reports it."""
         try:
             return self._enabled()
         except ConfigError:

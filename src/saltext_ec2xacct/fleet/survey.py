@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 #: Accounts that must fail to reach a region, with none succeeding, before the rest stop trying.
 _FAILURES_TO_GIVE_UP = 3
-#: Of more providers than this, a message gives only the aliases.
+#: A message about more providers than this gives only their aliases.
 _MOST_IN_DETAIL = 5
 
 
@@ -116,7 +116,7 @@ class _Reach:
 
     def ask(self, account: Account, ask: Callable[[Account], list[Instance]]) -> list[Instance]:
         with self._changed:
-            # After a failure, the calls under way settle it. A new one would wait a whole timeout.
+            # After a failure, wait for the calls under way to show whether the region answers.
             self._changed.wait_for(lambda: not (self._in_doubt() and self._asking))
             if not self._answered and self._failures >= _FAILURES_TO_GIVE_UP:
                 raise AwsError(
@@ -145,7 +145,7 @@ class _Reach:
 
 
 def _route(account: Account) -> Hashable:
-    """Give what accounts have in common when one's silence speaks for the other."""
+    """Give an account's route to AWS. If one account gets no answer by it, no other will."""
     return account.region, account.home_region, account.identity.connection
 
 

@@ -50,7 +50,7 @@ class Call:
     planned: Host | None = None
 
     def takes(self, *accepted: str, strictly: bool = False) -> None:
-        """Check an action's arguments. ``strictly`` is for where ignoring one would widen it."""
+        """Check an action's arguments. ``strictly`` makes any unknown one an error."""
         self._check_arguments((*accepted, *_AIMING), strictly)
 
     def is_function(self, *accepted: str) -> None:
@@ -61,7 +61,7 @@ class Call:
 
     def _check_arguments(self, accepted: tuple[str, ...], strictly: bool) -> None:
         known = (*accepted, "location")
-        if self.args.get("location") == "":  # As from a shell's unset variable.
+        if self.args.get("location") == "":  # A shell's unset variable leaves it empty.
             raise ConfigError(f"{self.function}: location= is empty. Name a region, or omit it.")
         for key, meant in spelling.unknown_keys(sorted(self.args), known, 0.8, _SYNONYMS).items():
             if key == "test" and changes_something(self.function):
@@ -123,9 +123,8 @@ class Call:
             raise ConfigError(f"{self.function} needs name=NAME or instance_id=ID.")
         action = Action(self.function, [sought], instance_id)
         if self.kind != "function" and changes_something(self.function):
-            targets.of_action(
-                self.master, action
-            )  # A bare name must mean one instance in all accounts.
+            # This raises unless the bare name means one instance in all accounts.
+            targets.of_action(self.master, action)
         regions = [self.region] if self.args.get("location") else []
         return targets.in_provider(self.master, self.provider, action, regions)
 
@@ -172,7 +171,7 @@ class Call:
 
     @property
     def region(self) -> str:
-        # An argument is more particular than the main cloud file's location.
+        # The location argument beats the main cloud file's location.
         return self.optional("location", values.region) or self.provider.region()
 
     def fire(self, suffix: str) -> None:

@@ -82,7 +82,7 @@ def for_state(call: Call, name: str, attaching: bool) -> dict[str, query.Item]:
         if query.text(attachment, "status") != "detached"
     ]
     volume = query.to_dict(item)
-    # To volume_attached any attachment is success, even one to another server.
+    # The state volume_attached would count an attachment to another server as success.
     elsewhere = attaching and call.instance_id not in holders
     attachments = volume["attachmentSet"] if holders and not elsewhere else None
     return {name: volume | {"name": name, "attachments": attachments}}

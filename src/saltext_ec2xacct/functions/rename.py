@@ -34,7 +34,9 @@ def free_name(call: Call, name: str, instance_id: str, old_name: str = "") -> It
         if holder.found and holder.instance.id != instance_id:
             raise Failure(f"{name} is taken by {holder.found}. Choose another name.")
         if holder.problem and not holder.found:
-            raise Failure(f"{name} may be taken. {holder.problem}")
+            raise Failure(
+                f"Another instance may be named {name}, so nothing was changed. {holder.problem}"
+            )
         yield
 
 

@@ -21,7 +21,7 @@ def _resource(call: Call) -> str:
 
 def set_tags(call: Call) -> list[query.Item]:
     ids = ("instance_id", "resource_id")
-    # As in stock, name= is a tag wherever something else says what to tag.
+    # As in stock, name= is a tag to set if another argument says what to tag.
     aiming = ids if call.subject or call.args.keys() & set(ids) else ("name",)
     wanted = {key: call.args.pop(key) for key in list(call.args) if key not in aiming}
     if isinstance(wanted.get("tags"), Mapping):

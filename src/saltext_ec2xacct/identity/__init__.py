@@ -1,1 +1,1 @@
-"""Private. Who we are and where: credentials, role chains and signed calls."""
+"""Reaching an account as the right identity: credentials, role chains and signed calls."""

@@ -18,7 +18,7 @@ def run(command: list[str], deadline: float = 60) -> int | str:
         return f"credential_process gave no answer in {deadline} s"
     finally:
         if process.poll() is None:
-            # Its children too: botocore waits for as long as any of them holds the pipe.
+            # Kill its children too, since botocore waits while any of them holds the pipe.
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 

@@ -37,7 +37,7 @@ class Account:
     alias: str
     identity: Identity
     region: str
-    #: Names role sessions. A function, since finding the id can mean a slow DNS lookup.
+    #: Gives the master's id, which names role sessions. Finding it can mean a slow DNS lookup.
     host_id: Callable[[], str] = field(compare=False, repr=False)
     #: Where STS is asked, so that an extra opt-in region need not be enabled for the caller too.
     home_region: str | None = None
@@ -100,7 +100,7 @@ class Account:
 
     def warm(self, service: str) -> None:
         """Build the client while another thread waits for STS, whose client must come first."""
-        with contextlib.suppress(Failure):  # The call itself reports it.
+        with contextlib.suppress(Failure):  # The first real call reports the failure.
             for name in ("sts", service) if self.identity.hops else ():
                 transport.client(self._target(name, self.region))
 
@@ -136,7 +136,7 @@ class Account:
         try:
             return attempt(first)
         except AwsError as error:
-            # A region that is not enabled calls good keys invalid, and new ones would not help.
+            # A region that is not enabled rejects good keys too, so new keys would not help there.
             suspect = not depth or region in first.accepted_in
             revoked = denials.rejects_credentials(error) and suspect
             if error.code not in denials.EXPIRED and not revoked:
@@ -160,7 +160,7 @@ class Account:
             return self._grant(len(self.identity.hops))
         grant = self._grant(0)
         if self.identity.guarded:
-            # These very keys are checked: a source can renew into another account.
+            # Each new set of keys is checked, since a source can renew into another account.
             self._admit(_account_of(self._identify(grant)))
         return grant
 
@@ -210,7 +210,7 @@ class Account:
         try:
             return self._chain_grant(depth)
         except IdentityError as error:
-            # Sessions and their failures are shared between providers, so the name goes on last.
+            # Providers share sessions and their failures, so the alias is added only here.
             raise self._refusal(str(error), error) from None
 
     def _refusal(self, reason: str, error: AwsError | IdentityError) -> IdentityError:
@@ -270,7 +270,7 @@ class Account:
         return Grant(keys, granted["Expiration"].timestamp(), arn)
 
     def _assume_request(self, hop: Hop) -> dict[str, object]:
-        # Stock's rule, underscores dropped and all: trust policies match on this name.
+        # Trust policies match on this name, so it follows stock's rule and drops underscores.
         name = hop.session_name or re.sub("[^A-Za-z0-9+=,.@-]", "", self.host_id())[:63]
         request = {
             "RoleArn": hop.role_arn,

@@ -105,7 +105,7 @@ def rejects_credentials(error: AwsError) -> bool:
 
 
 def scrub(message: str, secrets: Iterable[str]) -> str:
-    """Hide what AWS echoes: values that it rejects, and whole requests with a wrong signature."""
+    """Hide the secrets in AWS's message, which can quote a rejected value or a whole request."""
     message = message.split("\n\nThe Canonical String")[0]
     for secret in secrets:
         message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "<redacted>", message)

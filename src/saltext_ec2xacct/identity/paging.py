@@ -1,4 +1,4 @@
-"""Follows page tokens. Not botocore's paginators, since each page must go through Account.call."""
+"""Follows page tokens. botocore's paginators would fetch pages without ``Account.call``."""
 
 from collections.abc import Callable
 from collections.abc import Iterator

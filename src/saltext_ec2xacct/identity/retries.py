@@ -26,13 +26,13 @@ _UNREPEATABLE = {
 }
 _TIMED_OUT = ("RequestTimeout", "RequestTimeoutException", "PriorRequestNotComplete")
 _MOST_FAILURES = 3
-#: Enough to outlast a proxy's restart.
+#: This many tries outlast a proxy's restart.
 _MOST_PROXY_FAILURES = 7
 _THROTTLE_PATIENCE = 60
 #: EC2 admits two launches a second, so a large parallel map queues for minutes.
 _LAUNCH_THROTTLE_PATIENCE = 600
 
-#: Told of each throttled attempt, so that a fan-out can slow down.
+#: A function that is called at each throttled attempt, so that a fan-out can slow down.
 on_throttle: contextvars.ContextVar[Callable[[], None]] = contextvars.ContextVar(
     "ec2xacct_throttle", default=lambda: None
 )
@@ -43,7 +43,7 @@ class Attempts:
     """The attempts at one call. Each ``after_`` method gives the seconds to wait, or None."""
 
     operation: str
-    #: Whether this endpoint has answered before, so that a proxy's fault is no wrong setting.
+    #: Whether this endpoint has answered before. If so, a proxy's error is probably an outage.
     proven: bool = False
     started: float = field(default_factory=time.monotonic)
     throttles: int = 0
@@ -73,7 +73,7 @@ class Attempts:
             return self._after_failure(_MOST_PROXY_FAILURES)
         if not isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
             return None
-        # Each further try would hold a whole listing up for the timeout.
+        # A listing is tried only twice, since each try delays all accounts' results by the timeout.
         silent = isinstance(error, exceptions.ReadTimeoutError)
         listing = self.operation.startswith("Describe")
         return self._after_failure(2 if silent and listing else _MOST_FAILURES)

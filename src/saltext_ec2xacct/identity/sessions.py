@@ -15,17 +15,17 @@ from saltext_ec2xacct.errors import UNREACHABLE
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.transport import Keys
 
-#: Failures that say nothing of the same hop tried in another region.
+#: After these failures, the same hop may still succeed in another region.
 _REGIONAL = (UNREACHABLE, "RegionDisabledException", "InvalidClientTokenId")
 # botocore's own windows would renew a 15-minute session on every call.
 _RENEW_WITHIN = 300
 _MUST_RENEW_WITHIN = 120
 #: A session that was used this recently is in the middle of some work, such as a create.
 _BUSY_WITHIN = 120
-#: Between tries at renewing a busy session during an outage. Their sum is also the deadline.
+#: The seconds between tries at renewing a busy session in an outage. Their sum is the deadline.
 _OUTAGE_PAUSES = (1, 2, 4, 8, 15)
 
-#: By session, and by region too where the failure is regional.
+#: The failures so far, by session and, where a failure is regional, by region.
 _Refusals = dict[tuple["Session", str | None], Failure]
 _refusals: contextvars.ContextVar[_Refusals | None] = contextvars.ContextVar(
     "ec2xacct_refusals", default=None
@@ -34,12 +34,12 @@ _refusals: contextvars.ContextVar[_Refusals | None] = contextvars.ContextVar(
 
 @dataclass(eq=False)
 class Grant:
-    """One set of keys, and what has been learnt of them. None of it outlives them."""
+    """One set of keys, and what has been learnt of them. A renewal starts afresh."""
 
     keys: Keys
     expires: float | None = None
     arn: str | None = None
-    #: Whether STS has failed to say whose they are.
+    #: Whether STS has failed to say whose keys these are.
     nameless: bool = False
     accepted_in: set[str] = field(default_factory=set)
 
@@ -56,7 +56,7 @@ class Session:
         self._busy_until = 0.0
 
     def grant(self, load: Callable[[], Grant], region: str) -> Grant:
-        """Load once however many threads ask, and again near the end. ``region`` is STS's."""
+        """Load keys once for all threads, and again near their expiry. ``region`` is STS's."""
         with self.lock:
             if self.current is None or not self.current.lasts(_MUST_RENEW_WITHIN):
                 busy = time.monotonic() < self._busy_until
@@ -107,7 +107,7 @@ def shared(key: Hashable) -> Session:
 
 
 def sharing_refusals() -> contextlib.AbstractContextManager[None]:
-    """Ask for a refused hub role once within this, and not once for each spoke."""
+    """Within this block, ask for a refused role only once, however many chains start with it."""
     return scoped.setting(_refusals, {})
 
 

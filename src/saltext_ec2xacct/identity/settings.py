@@ -30,7 +30,7 @@ RawSettings = Mapping[Any, Any]
 
 _ROLE_ARN = re.compile(r"arn:(aws[a-z-]*):iam::([0-9]{12}):role/[!-~]+")
 
-#: In a host, the words for a source may be the user's own, for templates.
+#: A host is checked for these alone, since its id, key and token may be values for a template.
 _IN_HOST = ("provider", "extends", "aws_profile")
 _IN_PROVIDER = {
     **{key: key for key in ("extends", "enabled", *provider_keys.SOURCE)},
@@ -131,7 +131,7 @@ def parse(provider: RawSettings, where: str) -> Identity:
     if provider.get("role_arn") is False:
         provider = {**provider, "role_arn": None}
     settings = values.without_unset(provider)
-    # Usually a template variable that was not set, and going on could use the wrong account.
+    # An empty role is usually an unset template variable, and could mean the wrong account.
     if provider.get("role_arn") is not None and not values.listed(provider["role_arn"]):
         raise ConfigError(f"{where}: role_arn is empty. Give a role's ARN, or remove the key.")
     allowed = table.read(settings, "allowed_account_ids", where)

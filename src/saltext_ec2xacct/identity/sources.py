@@ -21,7 +21,7 @@ from saltext_ec2xacct.identity.transport import Keys
 
 #: The settings of each profile in the AWS files, by its name.
 _Profiles = dict[str, dict[str, Any]]
-#: What botocore tries once a profile turns out to hold nothing: each is some other identity.
+#: The sources that botocore tries after a profile with no credentials. Each is another identity.
 _FALLBACKS = ("env", "ec2-credentials-file", "boto-config", "container-role", "iam-role")
 
 
@@ -94,7 +94,7 @@ def _instance_role() -> Any:
     fetcher = botocore.utils.InstanceMetadataFetcher(
         timeout=session.get_config_variable("metadata_service_timeout"),
         num_attempts=max(2, session.get_config_variable("metadata_service_num_attempts")),
-        # An empty environment: the provider asks for this source, whatever a variable says.
+        # The provider asks for the instance role, so AWS_EC2_METADATA_DISABLED must not apply.
         env={},
         config={name: session.get_config_variable(name) for name in names},
     )
@@ -147,7 +147,7 @@ def _from_aws_config(profile: str | None, region: str, connection: Connection) -
     _detach_credential_processes(session.full_config["profiles"])
     chain = _chain(session.full_config["profiles"], session.profile or "default")
     resolver = botocore.credentials.create_credential_resolver(session, region_name=region)
-    # A profile's credential_source uses this same fetcher. The container's takes no proxy.
+    # A profile's credential_source uses this fetcher too. The container's fetcher uses no proxy.
     fetcher = getattr(resolver.get_provider("iam-role"), "_role_fetcher", None)
     direct = _bypass_proxies(fetcher, session)
     if not direct:

@@ -83,7 +83,7 @@ def _after_fork() -> None:
         _session.cache_clear()
     _lock = threading.RLock()
     if _in_flight:
-        # Set aside unclosed: closing takes locks that the parent's other threads may have held.
+        # The clients stay unclosed, since closing needs locks that a parent's thread may have held.
         _inherited.extend(_clients.values())
         _clients.clear()
         _in_flight.clear()
@@ -93,7 +93,7 @@ def _after_fork() -> None:
 
 @contextlib.contextmanager
 def _loading() -> Iterator[None]:
-    """Guard botocore's session. Its models are large and acyclic, so collection only costs."""
+    """Lock botocore's session, and pause garbage collection, which finds nothing in its models."""
     with _lock, quiet.botocore_silenced():
         collecting = gc.isenabled()
         gc.disable()
@@ -249,7 +249,7 @@ def _screen_reply(
     genuine = replies.is_from_aws(protocol, operation_model.name, status, headers, body)
     _current.get().foreign_status = None if genuine else status
     if not genuine:
-        response_dict.update(status_code=502, body=b"")  # Every parser has an answer for this.
+        response_dict.update(status_code=502, body=b"")  # Every parser reads this as an error.
     elif status < 300 and service.service_name == "ec2":
         # Results keep the Query API's shape, so botocore's own slow parse would be thrown away.
         customized_response_dict[XML] = body

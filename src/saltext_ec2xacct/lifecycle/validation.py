@@ -15,7 +15,7 @@ from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.settings import table
 
-#: What Salt's deploy takes for mappings without checking.
+#: The settings that Salt's deploy assumes to be mappings, without checking.
 _DEPLOY_MAPPINGS = ("minion", "grains", "script_env", "file_map", "preseed_minion_keys")
 
 

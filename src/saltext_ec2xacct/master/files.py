@@ -66,7 +66,7 @@ def open_shared(path: pathlib.Path) -> int:
     """Open a file that processes lock or change in place. It is made if it is missing."""
     with _folder_of(path) as folder:
         handle = os.open(path.name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600, dir_fd=folder)
-        if os.fstat(handle).st_nlink == 1:  # A second name could be that of any file of root's.
+        if os.fstat(handle).st_nlink == 1:  # A hard link could lead to any file of root's.
             _hand_over(handle)
         return handle
 
@@ -127,7 +127,7 @@ def _make(name: str, parent: int) -> bool:
 
 
 def _follow(link: pathlib.Path, parent: int) -> int:
-    """Open the folder behind a link, unless the master's user could have laid it to lead root."""
+    """Open the folder behind a link, unless the master's user could have made it to fool root."""
     folder, user = os.open(link.name, _FOLDER, dir_fd=parent), recipient()
     if user and os.fstat(parent).st_uid != 0 and os.fstat(folder).st_uid != user.pw_uid:
         os.close(folder)

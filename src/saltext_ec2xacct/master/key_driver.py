@@ -17,7 +17,7 @@ from saltext_ec2xacct.master import options
 from saltext_ec2xacct.master.key_folders import Folders
 from saltext_ec2xacct.master.key_folders import State
 
-#: Each process opens its own. A forked one would share its parent's lock, and so not be held by it.
+#: Each process opens its own cache. A fork that shared its parent's would share its lock too.
 _opened: dict[tuple[int, str, str, pathlib.Path], salt.cache.Cache] = {}
 
 
@@ -118,7 +118,7 @@ class Driver:
             cache = salt.cache.Cache(options.of_master(self.cloud_opts), driver=self.name)
             if f"{self.name}.fetch" not in cache.modules:
                 raise LookupError("Salt has no such driver, or lacks a library that it needs")
-            files.make_folder(self.root)  # Or the driver would make it, perhaps as root.
+            files.make_folder(self.root)  # Otherwise the driver makes it, perhaps as root.
             self._require_access(os.R_OK)
             _opened[key] = cache
         return _opened[key]

@@ -16,7 +16,7 @@ _REREAD = 60
 
 def of(opts: Document) -> Master:
     """Give the master that has these options. Its files are read again when one has changed."""
-    # Under salt-ssh, the outer options are whatever the host sent.
+    # Under salt-ssh, ``opts`` is what the host sent, and only ``__master_opts__`` can be trusted.
     directory = CloudFiles.directory_of(opts.get("__master_opts__", opts))
     paths = [*directory.glob("cloud*"), *directory.glob("cloud*.d/*")]
     times = frozenset((path, path.stat().st_ctime_ns) for path in paths if os.path.exists(path))

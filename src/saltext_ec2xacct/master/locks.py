@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _guard = threading.RLock()
 #: Never closed, since closing any descriptor of a file drops all of the process's locks on it.
 _descriptors: dict[pathlib.Path, int] = {}
-#: fcntl does not keep a process's threads apart, so this does.
+#: The locks that this process holds, since fcntl does not keep its threads apart.
 _held: set[tuple[pathlib.Path, int]] = set()
 
 

@@ -1,1 +1,1 @@
-"""Loaded by Salt."""
+"""The execution module that stands in for Salt's own ``cloud`` module."""

@@ -1,1 +1,1 @@
-"""Private. The runners that set accounts up: providers, policy and preflight."""
+"""The runners that set accounts up: providers, policy and preflight."""

@@ -90,7 +90,7 @@ def _identity(checks: Checks, account: Account) -> None:
         needless = not (identity.hops or identity.guarded)
         checks.add("credentials", UNKNOWN if silent and needless else FAIL, error)
         return
-    # Before the hops, so that no role is assumed in an account that is out of bounds.
+    # The guard is checked before the hops, so that no role is assumed in a forbidden account.
     if identity.guarded and not checks.attempt("guard", account.check_guard):
         return
     for depth in range(1, len(identity.hops) + 1):

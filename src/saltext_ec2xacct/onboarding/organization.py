@@ -117,7 +117,7 @@ def tagged(
     concurrency: int,
     progress: fanout.Progress | None = None,
 ) -> list[Member]:
-    """Keep the accounts with these tags. Raise if any's are unknown: it would seem to be gone."""
+    """Keep the accounts with these tags. Raise if one cannot be read, or it would seem gone."""
     failures: list[Failure] = []
 
     def matches(member: Member) -> bool:

@@ -75,7 +75,7 @@ def permissions(needs: Needs, partition: str) -> list[Json]:
     if needs.kms_keys:
         keys = {_key_arn(key, partition) for key in needs.kms_keys}
         found.append(allow(_KMS_ACTIONS, keys, StringLike={"kms:ViaService": "ec2.*"}))
-        if needs.resizes:  # A dry run does not come by way of EC2, so it has a limit of its own.
+        if needs.resizes:  # A dry run does not come by way of EC2, so it needs its own statement.
             limit = {"ForAllValues:StringEquals": {"kms:GrantOperations": kms.REHEARSED_OPERATIONS}}
             found.append(allow(["kms:CreateGrant"], keys, **limit))
     for action, names in _by_action(needs.parameters):

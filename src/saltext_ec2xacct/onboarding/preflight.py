@@ -97,7 +97,10 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
 
 
 def _check_access(config: CloudConfig, general: Checks) -> None:
-    """Warn of the closed folders that stop no command. Salt takes its own script for one there."""
+    """Warn if the cache or a folder of deploy scripts is closed to this user.
+
+    Neither stops a command, but Salt would run its own script in place of one in that folder.
+    """
     if detail := caches.complaint(pathlib.Path(config.opts["cachedir"])):
         general.add("cache", checks.WARN, detail)
     try:

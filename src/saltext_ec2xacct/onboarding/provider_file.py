@@ -23,7 +23,7 @@ _GENERATED = re.compile(r"^# generated: (\{.*\})$", re.MULTILINE)
 _KEPT = re.compile(r"^# kept: ([0-9]{12}) (\{.*\})$", re.MULTILINE)
 #: Stands for each account's id in what was generated.
 ANY_ACCOUNT = "ACCOUNT_ID"
-#: Format 1 does not say what was generated, so any value of these is taken to have been.
+#: A file of format 1 does not say what was generated, so these keys count as generated in it.
 _FROM_ARGUMENTS = (
     *("driver", "extends", "role_arn", "allowed_account_ids"),
     *("location", "locations", "external_id"),

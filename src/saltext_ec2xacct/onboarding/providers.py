@@ -65,7 +65,7 @@ def _template(cloud: CloudFiles, args: arguments.Given) -> inheritance.Template:
         source=source,
         role=arguments.role(args["role"]),
         regions=arguments.regions(args["regions"], "regions") or source.regions(),
-        # As written, so that a secret kept behind an sdb:// link stays there.
+        # The roles are copied as written, so that a secret behind an sdb:// link stays there.
         hubs=inheritance.hubs(written) if values.boolean(args["chain"], "chain") else [],
         external_id=None if external_id is None else values.word(external_id, "external_id"),
     )
@@ -94,10 +94,10 @@ def _entries(
     cloud: CloudFiles, template: inheritance.Template, args: arguments.Given, earlier: Earlier
 ) -> list[Entry]:
     chosen = _members(template.source, args, cloud.config.concurrency)
-    taken = cloud.written_providers.keys() - earlier.current.values()
+    in_use = cloud.written_providers.keys() - earlier.current.values()
     # Someone may have written a provider of their own under a retired alias.
-    kept = {key: alias for key, alias in earlier.retired.items() if alias not in taken}
-    named = organization.assign_aliases(chosen, kept | earlier.current, taken)
+    kept = {key: alias for key, alias in earlier.retired.items() if alias not in in_use}
+    named = organization.assign_aliases(chosen, kept | earlier.current, in_use)
     return [
         Entry(
             named[member.id],

@@ -1,4 +1,4 @@
-"""Private. The text of ``ec2xacct.action``."""
+"""The text of ``ec2xacct.action``."""
 
 import collections
 

@@ -1,4 +1,4 @@
-"""Private. The text of ``ec2xacct.apply``."""
+"""The text of ``ec2xacct.apply``."""
 
 from saltext_ec2xacct.output import _hosts
 from saltext_ec2xacct.output._layout import Report

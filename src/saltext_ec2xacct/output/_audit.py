@@ -1,4 +1,4 @@
-"""Private. The text of ``ec2xacct.audit``."""
+"""The text of ``ec2xacct.audit``."""
 
 import collections
 

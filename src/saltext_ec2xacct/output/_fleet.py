@@ -1,4 +1,4 @@
-"""Private. What the reports on many accounts share."""
+"""What the reports on many accounts share."""
 
 from collections.abc import Callable
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Private. The table of hosts that ``ec2xacct.plan`` and ``ec2xacct.apply`` share."""
+"""The table of hosts that ``ec2xacct.plan`` and ``ec2xacct.apply`` share."""
 
 import collections
 from collections.abc import Callable

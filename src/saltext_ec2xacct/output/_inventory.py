@@ -1,4 +1,4 @@
-"""Private. The text of ``ec2xacct.inventory``."""
+"""The text of ``ec2xacct.inventory``."""
 
 from saltext_ec2xacct.output import _fleet
 from saltext_ec2xacct.output._layout import Report

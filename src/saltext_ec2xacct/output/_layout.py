@@ -1,4 +1,4 @@
-"""Private. What the reports' texts share."""
+"""What the reports' texts share."""
 
 import textwrap
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Private. The text of ``ec2xacct.policy``."""
+"""The text of ``ec2xacct.policy``."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Private. The text of ``ec2xacct.providers``."""
+"""The text of ``ec2xacct.providers``."""
 
 from saltext_ec2xacct.output._layout import Report
 from saltext_ec2xacct.output._layout import count

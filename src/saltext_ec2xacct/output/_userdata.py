@@ -1,4 +1,4 @@
-"""Private. The text of ``ec2xacct.userdata``."""
+"""The text of ``ec2xacct.userdata``."""
 
 from saltext_ec2xacct.output._layout import Report
 

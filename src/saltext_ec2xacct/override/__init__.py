@@ -1,4 +1,4 @@
-"""Private. Puts ``salt.utils.aws`` on the driver's identity code.
+"""Replacements for the functions of ``salt.utils.aws``, which use the driver's identity code.
 
 Every Salt process runs ``install``, so the work waits until Salt itself imports the module.
 """

@@ -46,7 +46,7 @@ def assumed_creds(
 ) -> credentials.Triple:
     """Return the key id, secret and token of ``role_arn``, assumed after the provider's roles."""
     with as_salt_error():
-        # No role is a mistake here, and must not fall back on the source.
+        # A missing role is passed as "" to be refused. None would give the source's own keys.
         return credentials.resolve(prov_dict, role_arn or "", location)
 
 

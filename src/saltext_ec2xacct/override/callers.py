@@ -21,7 +21,7 @@ class Caller:
 
 
 def current() -> Caller:
-    """Find the loader that called ``__utils__``, whose copy of the pillar is the fresher."""
+    """Find the loader that called ``__utils__``. Its pillar is newer than the utils loader's."""
     frame, loader, fetching = inspect.currentframe(), None, False
     while frame and (loader is None or loader.tag == "utils"):
         module = frame.f_globals.get("__name__")

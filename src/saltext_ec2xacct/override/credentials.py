@@ -44,7 +44,7 @@ def resolve(
     role_arn = None if role_arn is False else role_arn
     where = f"Provider '{alias}'"
     if not values.mapping(provider, where) and role_arn is None:
-        # Usually a look-up that missed, and the default chain would be some other account.
+        # The caller's look-up has probably missed, and the default chain may be another account.
         raise ConfigError(f"{where}: the settings are empty. Pass those of a cloud provider.")
     settings.reject_misspelt(provider, where)
     providers.refuse_dead_links(provider, where)
@@ -78,7 +78,7 @@ def _from_account(
     from saltext_ec2xacct.identity.account import Account
 
     if role_arn is not None and provider.get("role_arn") in (None, False):
-        # The provider's role options have no other role to describe.
+        # The provider has no role of its own, so its role options apply to this role.
         provider, role_arn = {**provider, "role_arn": role_arn}, None
     configured = Provider(alias, provider, {}, host_id)
     identity = configured.identity
@@ -91,7 +91,7 @@ def _from_account(
 
 
 def _extended(identity: settings.Identity, role_arn: object, where: str) -> settings.Identity:
-    if role_arn == identity.hops[-1].role_arn:  # Already there, and few roles trust themselves.
+    if role_arn == identity.hops[-1].role_arn:  # Few roles may assume themselves again.
         return identity
     further = settings.parse({"role_arn": role_arn, "sts_region": identity.sts_region}, where)
     return dataclasses.replace(identity, hops=identity.hops + further.hops)

@@ -12,7 +12,7 @@ from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.identity import settings
 from saltext_ec2xacct.override import callers
 
-#: These decide where STS is asked. They are borrowed for that alone.
+#: These keys of an alias's ec2 provider decide where STS is asked, and are used for nothing else.
 _STS_KEYS = ("location", "service_url", "sts_region")
 
 

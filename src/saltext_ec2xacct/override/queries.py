@@ -21,7 +21,7 @@ from saltext_ec2xacct.override import stock
 
 log = logging.getLogger(__name__)
 
-#: Every other product takes version 4, and in newer regions nothing else.
+#: The products that take only signature version 2. All others take version 4 in every region.
 _VERSION_2_ONLY = ("importexport", "sdb", "simpledb")
 
 _sending = contextvars.ContextVar("ec2xacct_query", default=False)
@@ -127,7 +127,7 @@ class Query:
             with scoped.setting(_sending, True):
                 return requests.get(url, params=signed, headers=headers, timeout=timeout), url
         except requests.RequestException as error:
-            # The same kind of error, without the URL that its text quotes.
+            # The error is raised anew, since its text quotes the URL with all of its parameters.
             raise type(error)(
                 f"{self.label} got no answer from {address.host} ({type(error).__name__}). "
                 "Check the network, proxy and endpoint settings."

@@ -25,7 +25,7 @@ _CHOOSING = [f"s3.{key}" for key in ("keyid", "key", "location", "service_url", 
 
 def with_configuration(provider: Document, role_arn: object) -> tuple[Document, object]:
     """Give the settings and the role to sign with, given those that the call came with."""
-    if set(provider) != {"id", "key"}:  # Not from salt.utils.s3: the caller has said who to be.
+    if set(provider) != {"id", "key"}:  # A caller other than salt.utils.s3 chose these.
         return provider, role_arn
     candidates = [found for found in _configurations(callers.current()) if _has_options(found)]
     for configured in candidates:
@@ -50,7 +50,7 @@ def _configurations(caller: callers.Caller) -> list[Document]:
     _refuse_dead_links(caller.opts)
     in_opts = _prefixed(caller.opts)
     if caller.tag in ("fileserver", "pillar"):
-        # A minion's pillar must not choose the master's role. Nor may grains, anywhere.
+        # A minion's pillar must not choose the master's role. Grains never choose any role.
         return [in_opts]
     dotted = _prefixed(caller.pillar.get("master")) | _prefixed(caller.pillar) | in_opts
     section = caller.pillar.get("s3")
@@ -87,7 +87,7 @@ def _has_options(configured: Document) -> bool:
     # A pillar named s3 may be some formula's, with account lists of its own.
     settings.reject_misspelt(configured, "The s3 settings", guards=found)
     for key in ("aws_profile", "allowed_account_ids"):
-        # Usually a template variable that was not set.
+        # An empty value is usually a template variable that was not set.
         if configured.get(key) in ("", []):
             raise ConfigError(f"s3.{key} is empty. Fill it in or remove it.")
     if configured.get("role_arn", False) in ("", [], None):

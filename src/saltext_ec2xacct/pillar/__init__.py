@@ -1,1 +1,1 @@
-"""Loaded by Salt."""
+"""The external pillar as Salt loads it. ``targeting`` works out its data."""

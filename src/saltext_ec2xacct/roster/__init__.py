@@ -1,1 +1,1 @@
-"""Loaded by Salt."""
+"""The salt-ssh roster as Salt loads it. ``targeting`` works out its hosts."""

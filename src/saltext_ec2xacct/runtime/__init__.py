@@ -1,1 +1,1 @@
-"""Private. What a running command has: the master, its events, signals, workers and progress."""
+"""Running a command's process: its workers, signals, progress lines and error messages."""

@@ -145,7 +145,7 @@ class _Batch(Generic[T]):
 
     def _start(self, task: Task[T]) -> bool:
         """Fork a worker. Without descriptors or processes, wait for a running one to end."""
-        # Blocked, so that no signal falls between the check and the worker's own handlers.
+        # Signals are blocked, so that none arrives between the check and the worker's own handlers.
         mask, parent = signal.pthread_sigmask(signal.SIG_BLOCK, interrupts.SIGNALS), os.getpid()
         try:
             if interrupts.pending():
@@ -179,7 +179,7 @@ class _Batch(Generic[T]):
                 outcome = Outcome("lost", message=message, pid=pid)
             self._note(name, outcome)
             reader.close()
-            with contextlib.suppress(ChildProcessError):  # A daemon may have reaped it.
+            with contextlib.suppress(ChildProcessError):  # A daemon may have reaped the worker.
                 os.waitpid(pid, 0)
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from types import FrameType
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-#: A worker's SIGTERM follows its Ctrl-C at once, before an undo can have begun.
+#: For this long after a signal, another does not raise. A worker gets both Ctrl-C and SIGTERM.
 _ECHO_SECONDS = 2
 
 
@@ -49,7 +49,7 @@ def _on_main_thread() -> bool:
 
 
 def _catchable() -> list[signal.Signals]:
-    """Leave out what is ignored, as under nohup, and what is caught here already."""
+    """List the signals to catch, less any that is ignored, as under nohup, or caught already."""
     passed_over = (None, signal.SIG_IGN, _handle)
     return [n for n in SIGNALS if _on_main_thread() and signal.getsignal(n) not in passed_over]
 

@@ -1,1 +1,1 @@
-"""Private. The only code that knows the internals of Salt's cloud core."""
+"""The only code that knows the internals of ``salt.cloud``, which comments here call core."""

@@ -35,7 +35,7 @@ Data: TypeAlias = dict[Any, Any]
 
 #: Copies of a mapper on which core's methods run as if there were no wrappers.
 views: weakref.WeakSet[Mapper] = weakref.WeakSet()
-#: What salt-cloud has shown in its prompt, and so then acts on: ours, and other drivers' listing.
+#: What salt-cloud has shown in its prompt, and then acts on: our hosts, and other drivers' nodes.
 confirmed: weakref.WeakKeyDictionary[Mapper, tuple[list[Host], Data]] = weakref.WeakKeyDictionary()
 
 
@@ -45,7 +45,7 @@ def has_ec2(opts: Options) -> bool:
 
 
 def configuration(opts: Options, job: Job) -> CloudConfig:
-    """Read core's options, with the providers and the region that this command has displaced."""
+    """Read core's options, restoring any providers that it dropped, and noting a use of ``-L``."""
     narrowed = opts.get("profile") and "assume_yes" not in opts
     folder = os.path.dirname(opts.get("conf_file") or "")
     if narrowed and os.path.isdir(folder):
@@ -100,7 +100,7 @@ class Command:
         return values.integer(self.opts.get("pool_size") or 2**16, "Cloud option pool_size", 1)
 
     def restore_providers(self) -> None:
-        """Give a client back the providers that its ``profile`` call has taken from it for good."""
+        """Give a client back the providers that core's ``profile`` call has removed from it."""
         providers, whole = self.opts["providers"], self.config.opts["providers"]
         if whole is not providers:
             providers.clear()

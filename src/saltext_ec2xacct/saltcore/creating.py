@@ -65,12 +65,12 @@ def plan(
 def _place(config: HostConfig) -> Place:
     try:
         return Place(config.ours.account().known_id, config.region)
-    except Failure:  # These settings may be the very problem.
+    except Failure:  # The create may have been refused for these very settings.
         return Place(None, None)
 
 
 def run(command: Command, steps: Sequence[Step], alone: bool = False) -> list[Result]:
-    """Create hosts, each once those that it requires are up. One that is ``alone`` may raise."""
+    """Create hosts, each once those that it requires are up. If ``alone``, a failure raises."""
     ours = {step.host.label for step in steps if step.host.config.provider}
     for step in steps:
         config = step.host.config
@@ -78,7 +78,7 @@ def run(command: Command, steps: Sequence[Step], alone: bool = False) -> list[Re
             step.configure({"display_ssh_output": False} | config.vm)
         if not config.provider:
             step.foreign_create = functools.partial(_create_foreign, command, step)
-            # Between other drivers' hosts, core's rules hold.
+            # Another driver's host waits only for ours. Core skips no host for a failed one.
             step.requires = [label for label in step.requires if label in ours]
     if command.job.test:
         results = execution.rehearse(steps)

@@ -82,7 +82,7 @@ def _active_alias(dunders: Dunders) -> str | None:
 
 
 def _aim_of(dunders: Dunders) -> Aim:
-    """Give the wrapper's aim, or else what the loader says to a caller that came past them."""
+    """Give a wrapper's aim. For a caller that bypassed the wrappers, read it from the loader."""
     if aim := _aim.get():
         return aim
     opts = options(dunders)
@@ -147,7 +147,7 @@ def run(
 def _rehearse(call: Call) -> object:
     """Say what a function would do, once its instance or account is known to be there."""
     if call.aimed and not call.function.startswith("volume_"):
-        if call.function == "set_tags":  # To it, these may be tags.
+        if call.function == "set_tags":  # Its other arguments, even name=, are tags.
             aiming = ("instance_id",) if call.subject or "instance_id" in call.args else ("name",)
             call.args = {key: call.args[key] for key in aiming if key in call.args}
         return selection.rehearsal(call.function, call.target)
@@ -156,7 +156,7 @@ def _rehearse(call: Call) -> object:
 
 
 def create(dunders: Dunders, vm: object, call: str | None) -> object:
-    """Create a host for a caller that came past core's ``Cloud``."""
+    """Create a host for a caller that uses the driver directly, without core's ``Cloud``."""
     with _as_salt_error(dunders):
         if call or not isinstance(vm, dict):
             raise Failure("create cannot be run with -a or -f. Use -p or -m.")

@@ -74,7 +74,7 @@ _checked: weakref.WeakSet[Mapper] = weakref.WeakSet()
 
 
 def install() -> None:
-    """Wrap core's methods, once. If one is not as expected, only keep core from creating."""
+    """Wrap core's methods, once. If one is not as expected, wrap only create, to refuse it."""
     with _installing:
         _install()
 

@@ -28,15 +28,15 @@ log = logging.getLogger(__name__)
 class Job:
     #: Whether to change nothing, and report what would be done.
     test: bool = False
-    #: For a state, to which a name that exists is an answer and not a refusal.
+    #: True in a state, where a host that exists already is a success.
     idempotent: bool = False
-    #: For a state of another driver's, whose host need not be ruled out in EC2.
+    #: True in a state for another driver's host, whose name need not be sought in EC2.
     foreign: bool = False
     #: Providers from pillar, which ``cloud.profile`` hides from the driver with all the rest.
     pillar_providers: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
-    #: Whether a failure can be told without raising. It cannot to a bare client.
+    #: Whether anything reads ``failed``. Nothing does for a bare client, so its failures raise.
     watched: bool = True
-    #: For a ``cloud.create`` of several names.
+    #: True in a ``cloud.create`` of several names.
     several: bool = False
     failed: bool = False
     results: list["Result"] = field(default_factory=list)
@@ -74,7 +74,7 @@ def of(opts: Mapping[str, object]) -> Job:
 
 
 def is_test(value: object) -> bool:
-    """Read a ``test`` argument. One that is unclear changes nothing."""
+    """Read a ``test`` argument. An unclear value counts as True, so that nothing is changed."""
     try:
         return not values.is_unset(value) and values.boolean(value, "test")
     except ConfigError:

@@ -17,7 +17,7 @@ from saltext_ec2xacct.saltcore import jobs
 
 #: One of core's functions, with its arguments.
 Step = Callable[[], object]
-#: While core reads a map, what renders it.
+#: While core reads a map, the function that runs core's renderer and checks the result.
 _renderer: contextvars.ContextVar[Callable[[Step], object]] = contextvars.ContextVar("renderer")
 
 

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class PlannedMap(Data):
-    """Core's account of what a map will do, with the plan behind it."""
+    """Core's description of what a map will do, with our plan attached."""
 
     steps: list[Step]
     strays: list[Host]
@@ -80,7 +80,7 @@ def run_map(command: Command, dmap: Data) -> Data:
     """Carry a map out. Core orders the hosts and sets up any new master; the creates are ours."""
     wanted = [HostConfig(command.config, key, vm) for key, vm in dmap["create"].items()]
     steps = {step.host.config.key: step for step in getattr(dmap, "steps", ())}
-    if any(config.key not in steps for config in wanted):  # A caller has changed core's account.
+    if any(config.key not in steps for config in wanted):  # A caller has added hosts to dmap.
         planned = creating.plan(command.master, wanted, command.job.test)
         steps = {step.host.config.key: step for step in planned}
     doomed = set(dmap.get("destroy", ()))
@@ -106,7 +106,7 @@ def run_map(command: Command, dmap: Data) -> Data:
         if vm.get("make_master") is not True or new_master:
             ordered.append(step)
             return {}
-        new_master.append(vm)  # The rest need its address, so it comes first.
+        new_master.append(vm)  # It is created first, since the other hosts need its address.
         (result,) = creating.run(command, [step], alone=True)
         if not result.done:
             raise Failure(f"{result.message} Nothing was created.")

@@ -37,7 +37,7 @@ def chosen_names(command: Command, rendered: Data) -> list[str]:
 
 
 def require_profiles(command: Command, rendered: Data) -> None:
-    """Refuse an undefined profile. Core would take each letter of its complaint for a name."""
+    """Refuse an undefined profile. Core would read its own error text as a list of names."""
     if undefined := [repr(name) for name in rendered if name not in command.opts["profiles"]]:
         raise ConfigError(
             f"The map names a profile that is not defined: {', '.join(undefined)}. Define it, or "

@@ -60,7 +60,7 @@ def _run_profile(command: Command, profile: str, names: object, vm_overrides: Da
     keys, main = as_names(names), main_file(command.opts)
     if len(set(keys)) < len(keys):
         raise ConfigError("A name is given twice. Nothing was created.")
-    # Salt 3006 takes overrides flat, and later ones by name, though their states send them flat.
+    # Overrides come as plain settings from Salt 3006 and the states, and otherwise by host's name.
     by_name = {k: v for k, v in (vm_overrides or {}).items() if k in keys and isinstance(v, dict)}
     flat = {k: v for k, v in (vm_overrides or {}).items() if k not in by_name}
     wanted = [

@@ -4,7 +4,7 @@ import contextvars
 import logging
 
 from saltext_ec2xacct.config.cloud import DRIVER
-from saltext_ec2xacct.fleet import survey
+from saltext_ec2xacct.fleet.survey import describe
 from saltext_ec2xacct.functions import listing
 from saltext_ec2xacct.hosts import search
 from saltext_ec2xacct.saltcore import maps
@@ -30,12 +30,12 @@ def map_providers_parallel(command: Command, query: str, cached: bool) -> Data:
         return dict(command.original(command.mapper, query, cached))
     others = command.others()
     with local_failures():
-        listed, taken = listing.take(command.master, _effective(command, query))
-    if not (taken.found or others.opts["providers"]) and listed.keys() <= {
-        m.alias for m in taken.misses
+        listed, survey = listing.take(command.master, _effective(command, query))
+    if not (survey.found or others.opts["providers"]) and listed.keys() <= {
+        m.alias for m in survey.misses
     }:
-        search.refuse(taken.misses)
-    for message in survey.describe(taken.misses):
+        search.refuse(survey.misses)
+    for message in describe(survey.misses):
         command.job.fail(message)
     if command.opts.get("selected_query_option"):  # Otherwise core asks which providers exist.
         listed = {alias: nodes for alias, nodes in listed.items() if nodes}
@@ -48,14 +48,14 @@ def interpolated_map(command: Command, query: str, cached: bool) -> Data:
     ours = [host for host in maps.hosts_of(command, dict(rendered)) if host.provider]
     regions = search.regions_of(ours)
     used = [config.providers[alias] for alias in regions]
-    taken = search.find(config, [host.name for host in ours], used, also=regions, detail=True)
-    search.refuse(taken.misses)  # Core would show their hosts as Absent.
+    survey = search.find(config, [host.name for host in ours], used, also=regions, detail=True)
+    search.refuse(survey.misses)  # Core would show their hosts as Absent.
     listed: dict[str, Data] = {}
     for host in ours:
         alias = host.ours.alias
-        if len(taken.live(host.name, alias)) > 1:
+        if len(survey.live(host.name, alias)) > 1:
             log.warning("%s is the name of several live instances; -Q lists them all.", host.name)
-        keyed = listing.keyed(found.instance for found in taken.matching(host.name, alias))
+        keyed = listing.keyed(found.instance for found in survey.matching(host.name, alias))
         nodes = (listing.shaped(config, _effective(command, query), i) for i in keyed.values())
         listed.setdefault(alias, {})[host.key] = next(nodes, "Absent")
     others = command.others(read=lambda: maps.foreign(command, rendered))

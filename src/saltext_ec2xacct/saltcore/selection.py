@@ -35,7 +35,7 @@ def plan(command: Command, action: Action) -> list[Host]:
 def details(host: Host) -> list[str | None]:
     """Give the cells that the confirmation shows for an instance."""
     instance = host.instance
-    state = instance.state if instance.live else "ended; only its leftovers"
+    state = instance.state if instance.live else "already ended; to be cleaned up"
     return [host.label, instance.id, instance.account_id, instance.region, state]
 
 
@@ -95,7 +95,7 @@ def _of_map(command: Command, action: str, query: str | None) -> Data:
         }
     ours = [host for host in maps.hosts_of(command, rendered) if host.provider]
     foreign = maps.foreign(command, rendered)
-    theirs = command.others(read=lambda: foreign).delete_map(query)  # Drops what is absent.
+    theirs = command.others(read=lambda: foreign).delete_map(query)  # Core drops absent hosts.
     return _confirm(command, Action(action, ours), theirs)
 
 

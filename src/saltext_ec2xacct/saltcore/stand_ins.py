@@ -29,7 +29,7 @@ Namespace = dict[str, Any]
 Arguments = Mapping[str, object]
 
 _NAMES = ("name", "names", "instance", "instances")
-#: What looks as if it narrowed or aimed a function, and core passes over in silence.
+#: The arguments that seem to narrow or aim a function, and that core silently ignores.
 _IGNORED = {
     "map_run": ("names", "instance", "instances", "provider", "role_arn", "destroy"),
     "profile": ("provider", "role_arn"),
@@ -86,7 +86,7 @@ def pillar_providers(dunders: Namespace) -> Mapping[str, Mapping[str, object]]:
 
 
 def _require_hooks() -> None:
-    """Make sure that a rehearsal will be one. With no ec2 provider, no driver would load."""
+    """Install the wrappers that honour ``test``. With no ec2 provider, no driver does so."""
     from saltext_ec2xacct.saltcore import compatibility
     from saltext_ec2xacct.saltcore import hooks
 
@@ -139,7 +139,7 @@ def run_runner_function(
             so_far = {r.label: {"status": r.status, "id": r.instance_id} for r in own.results}
             own.failed, result = True, {**so_far, "Error": "Interrupted."}
     if own.failed and str(dunders["__opts__"].get("fun")).startswith("cloud."):
-        atexit.register(_exit_1)  # salt-run goes by a key in the result, whose keys are hosts.
+        atexit.register(_exit_1)  # salt-run takes its status from a key that this result lacks.
     return result
 
 
@@ -181,7 +181,7 @@ def run_module_function(
             result = create(client, given["provider"], given["names"], given.get("kwargs", {}))
         else:
             result = module[name](*args, **kwargs)
-        # This is all that Salt says of an unknown provider, or of arguments that do not fit.
+        # None or False is Salt's only sign of an unknown provider, or of arguments that do not fit.
         own.failed |= result in (None, False) and name.startswith(("action", "volume_"))
     failed = {one.label for one in own.results if one.verdict}
     return _flagged(result, failed) if failed else result
@@ -205,7 +205,7 @@ def _runner_arguments(
     """Give a runner's arguments, less ``test`` and what the publisher adds."""
     kwargs = salt.utils.args.clean_kwargs(**kwargs)
     every = {**given, **kwargs}
-    # The others are settings, which are YAML.
+    # Only names and tags are kept as typed. Other arguments are settings, which are YAML.
     tagging = function == "action" and given.get("func") in ("set_tags", "del_tags")
     texts = [key for key in every if key in _NAMES or tagging]
     as_typed = typed.with_text(opts, f"cloud.{function}", every)
@@ -222,7 +222,7 @@ def _check_arguments(function: str, given: Arguments, kwargs: Arguments) -> None
     where, every = f"cloud.{function}", {**given, **kwargs}
     typed.refuse_numbers(where, {key: every.get(key) for key in _NAMES})
     needed = {key: kwargs[key] for key in ("test", "location", "instance_id") if key in kwargs}
-    if function != "action":  # Elsewhere these are settings, which null unsets.
+    if function != "action":  # There location and instance_id are settings, which null unsets.
         needed = {key: value for key, value in needed.items() if key == "test"}
     if function in ("create", "destroy"):
         needed |= {key: given[key] for key in ("names", "instances") if key in given}

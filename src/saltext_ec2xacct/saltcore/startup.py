@@ -77,7 +77,7 @@ def _new_client(
 ) -> None:
     """Check the files before core reads them, and keep core from the cache.
 
-    Core would exit if it could not make the cache, and as root would take all that is in it.
+    Core would exit if it could not make the cache, and as root would give all its files to root.
     """
     import salt.config
     import salt.exceptions
@@ -90,7 +90,7 @@ def _new_client(
         except ConfigError as error:
             raise salt.exceptions.SaltCloudSystemExit(str(error)) from None
         opts = salt.config.cloud_config(path)
-        if path:  # A variable can move the main file, and the others still lie here.
+        if path:  # SALT_CLOUD_CONFIG can move the main file, but the others stay in this folder.
             opts["config_dir"] = os.path.dirname(path)
     cache, opts["cachedir"] = opts["cachedir"], ""
     try:

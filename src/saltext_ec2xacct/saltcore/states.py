@@ -33,18 +33,18 @@ from saltext_ec2xacct.saltcore.stand_ins import Namespace
 
 
 class _Unguarded(Exception):
-    """Salt's own state has got past its guards."""
+    """Salt's own state has found that ``onlyif`` and ``unless`` let it run."""
 
 
 @dataclass
 class _State:
     function: str
     name: str
-    #: By the names that Salt's own function gives them.
+    #: The state's arguments, by the names that Salt's own function gives them.
     arguments: Data
     client: Mapper
     job: Job
-    #: Runs Salt's own function, with these in place of some of the ``cloud`` module's.
+    #: Runs Salt's own state, given replacements for some functions of the ``cloud`` module.
     salts: Callable[[Data], Data]
 
     def outcome(self, result: bool | None, comment: str, changes: object = None) -> Data:

@@ -35,7 +35,7 @@ _BRIEF = (
 
 
 def attend(opts: Options) -> None:
-    """Attend to this process, if it is the salt-cloud that has these options."""
+    """Take over the prompt, output and exit status, if these are the options of salt-cloud."""
     if not jobs.is_cli(opts):
         return
     _wrap_once()
@@ -81,7 +81,7 @@ def _without_no_deploy(data: object) -> object:
 
 
 def _collect_less() -> None:
-    """Spare a short command the walks through Salt's and botocore's objects, above all at exit."""
+    """Run the garbage collector seldom, and not at exit: Salt and botocore hold many objects."""
     gc.set_threshold(50_000, 20, 20)
     atexit.register(gc.freeze)
 

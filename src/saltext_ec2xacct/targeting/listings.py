@@ -32,19 +32,19 @@ _STORED = ("id", "name", "state", "account_id", "region", "client_token", "tags"
 class _Listing:
     #: A digest of what chose the account, since an alias can be pointed at another.
     source: str
-    #: When it was asked for, or when it failed.
-    taken: float
-    #: By id.
+    #: When the listing was asked for, or when it failed.
+    listed_at: float
+    #: The live instances, by id.
     instances: dict[str, Instance]
     error: Failure | None = None
 
     def serves(self, source: str, ttl: float, since: float) -> bool:
-        age = time.time() - self.taken
+        age = time.time() - self.listed_at
         if self.source != source or age < 0:
             return False
         if self.error:
             return age < min(ttl, RETRY)
-        return age < ttl and self.taken >= since
+        return age < ttl and self.listed_at >= since
 
 
 #: Each file with its version, so that a process parses it once for all the minions that it serves.
@@ -63,7 +63,7 @@ class Listings:
         path = self.folder / f"{_digest([provider.alias, account.region])}.json"
         choosers = map(provider.settings.get, ("role_arn", "aws_profile", "id"))
         source = _digest(next(filter(None, choosers), None))
-        # A time that has not come, after the clock has stepped back, would outdate every listing.
+        # If the clock has stepped back, ``since`` lies ahead and would outdate every listing.
         since = since if since <= time.time() else 0
 
         def cached() -> _Listing | None:
@@ -102,7 +102,7 @@ def _store(path: pathlib.Path, listing: _Listing) -> None:
     content = {
         "format": FORMAT,
         "source": listing.source,
-        "taken": listing.taken,
+        "taken": listing.listed_at,
         "instances": [
             {field: getattr(instance, field) for field in _STORED}
             for instance in listing.instances.values()

@@ -62,7 +62,7 @@ def entries(opts: Document, selection: Selection) -> dict[str, dict[str, object]
             roster[ids[host.label]] = roster_entry.of(host.config, host.instance, opts)
         except roster_entry.Unreachable as reason:
             log.warning("%s is left out: %s", ids[host.label], reason)
-    # Or salt-ssh would log in to whatever has that name in DNS.
+    # Given an empty roster, salt-ssh would log in to whatever has the target's name in DNS.
     if not roster and values.comma_words(opts.get("roster"), "roster") == ["ec2xacct"]:
         raise Failure(f"No instance that can be reached matches {selection.target!r}.")
     return roster

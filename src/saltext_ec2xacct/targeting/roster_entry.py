@@ -22,7 +22,7 @@ def of(host: HostConfig, instance: Instance, opts: Document) -> dict[str, object
     if instance.state != "running":
         raise Unreachable(f"it is {instance.state}.")
     settings = host.settings()
-    # Whichever way it was deployed, this is a login, and no deploy.
+    # salt-ssh logs in however the host was deployed, and needs none of a deploy's checks.
     as_login = {**settings.raw, "deploy": False, "deploy_method": "ssh"}
     access = login.parse(dataclasses.replace(settings, raw=as_login))
     address = instance.address(access.ssh_interface)
