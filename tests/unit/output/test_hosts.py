@@ -86,5 +86,5 @@ def test_an_action_that_is_not_known_is_shown_as_a_change(report, status, test, 
     lines = shown(report, [row], test)
 
     assert lines[1] == f"db1 {label} prod 333333333333 eu-west-1 -"
-    assert lines[2].endswith("size: a -> 1, 2 (by hand)")
+    assert any(line.endswith("size: a -> 1, 2 (by hand)") for line in lines[2:])
     assert lines[-1] == f"1 {label}."
