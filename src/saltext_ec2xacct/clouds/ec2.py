@@ -40,7 +40,6 @@ from saltext_ec2xacct.functions import named_volumes
 from saltext_ec2xacct.functions import rename as rename_
 from saltext_ec2xacct.functions import tags
 from saltext_ec2xacct.functions import volumes
-from saltext_ec2xacct.functions import whoami as whoami_
 from saltext_ec2xacct.saltcore import entry
 from saltext_ec2xacct.saltcore import hooks
 
@@ -243,7 +242,7 @@ def whoami(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) ->
 
     Needs only ``sts:AssumeRole``, for each role.
     """
-    return entry.run(globals(), whoami_.whoami, name, kwargs, call)
+    return entry.run(globals(), catalogue.whoami, name, kwargs, call)
 
 
 def destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -> object:

@@ -1,11 +1,30 @@
-"""The functions on what a region offers. Each is named as the driver names it."""
+"""The functions on who a provider is and what its region offers, named as the driver names them."""
 
-from saltext_ec2xacct.ec2 import catalogue
+from xml.etree.ElementTree import Element
+
+from saltext_ec2xacct.config import drivers
 from saltext_ec2xacct.ec2 import model
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.functions.calls import Call
+from saltext_ec2xacct.identity.account import Account
 from saltext_ec2xacct.settings import table
+
+#: Stock's headings, by the start of the type's name. The longest match wins.
+_FAMILIES = {
+    "c": "Compute Optimized",
+    "cc": "Cluster Compute",
+    "cg": "Cluster CPU",
+    "d": "Dense Storage",
+    "g": "GPU",
+    "h": "High Storage",
+    "hpc": "Cluster Compute",
+    "i": "High I/O",
+    "p": "GPU Compute",
+    **dict.fromkeys(("a", "m", "t"), "General Purpose"),
+    **dict.fromkeys(("r", "u", "x", "z"), "High Memory"),
+    **dict.fromkeys(("dl", "f", "inf", "trn", "vt"), "Accelerated Computing"),
+}
 
 
 def _skipped(call: Call) -> bool:
@@ -15,12 +34,17 @@ def _skipped(call: Call) -> bool:
 
 def avail_locations(call: Call) -> query.Item:
     call.is_function()
-    return {} if _skipped(call) else catalogue.locations(call.home)
+    if _skipped(call):
+        return {}
+    return {
+        item["regionName"]: {"name": item["regionName"], "endpoint": item["regionEndpoint"]}
+        for item in query.describe(call.home, "DescribeRegions", "regionInfo")
+    }
 
 
 def avail_sizes(call: Call) -> query.Item:
     call.is_function()
-    return {} if _skipped(call) else catalogue.sizes(call.home)
+    return {} if _skipped(call) else _sizes(call.home)
 
 
 def avail_images(call: Call) -> query.Item:
@@ -29,7 +53,7 @@ def avail_images(call: Call) -> query.Item:
         return {}
     layers = (call.args, call.provider.settings, call.master.config.opts)
     owner = next((layer["owner"] for layer in layers if layer.get("owner")), None)
-    return catalogue.images(call.home, table.SETTINGS["owner"].read(owner, "owner"))
+    return images(call.home, table.SETTINGS["owner"].read(owner, "owner"))
 
 
 def pricing(_call: Call) -> None:
@@ -62,3 +86,51 @@ def register_image(call: Call) -> query.Item:
     given |= {"Name": call.word("ami_name"), "BlockDeviceMappings": mappings}
     params = model.fit(given, model.shape_of("RegisterImage"), "register_image")
     return query.flat(query.call(call.home, "RegisterImage", **params))
+
+
+def images(account: Account, owners: list[str]) -> dict[str, query.Item]:
+    """List the images of these owners. Salt's ``all`` is sent to EC2 as no filter on owners."""
+    owners = [] if "all" in owners else owners
+    found = query.describe(account, "DescribeImages", "imagesSet", Owners=owners, MaxResults=1000)
+    return {item["imageId"]: item for item in found}
+
+
+def _sizes(account: Account) -> dict[str, dict[str, dict[str, str]]]:
+    result: dict[str, dict[str, dict[str, str]]] = {}
+    for item in query.paged(account, "DescribeInstanceTypes", "instanceTypeSet", MaxResults=100):
+        size = _size(item)
+        prefix = max(filter(size["id"].startswith, _FAMILIES), key=len, default="")
+        result.setdefault(_FAMILIES.get(prefix, "Other"), {})[size["id"]] = size
+    return result
+
+
+def _size(item: Element) -> dict[str, str]:
+    disk = query.text(item, "instanceStorageInfo/totalSizeInGB")
+    memory = int(query.text(item, "memoryInfo/sizeInMiB") or 0)
+    return {
+        "id": query.text(item, "instanceType"),
+        "cores": query.text(item, "vCpuInfo/defaultVCpus"),
+        "disk": f"{disk} GB" if disk else "EBS",
+        "ram": f"{memory} MiB" if memory < 1024 else f"{memory / 1024:g} GiB",
+    }
+
+
+def whoami(call: Call) -> dict[str, object]:
+    call.is_function()
+    account = call.provider.as_enabled().account(call.region)
+    account.check_guard()
+    hops = [
+        {"role_arn": hop.role_arn, "arn": account.arn(depth), "expiry": account.expiry(depth)}
+        for depth, hop in enumerate(account.identity.hops, 1)
+    ]
+    source = {"kind": str(account.identity.source), "arn": account.arn(0)}
+    arn = account.arn()
+    return {
+        "source": source | {"expiry": account.expiry(0)},
+        "hops": hops,
+        "arn": arn,
+        "account_id": arn.split(":")[4],
+        "region": account.region,
+        "expiry": account.expiry(len(hops)),
+        **drivers.report(drivers.OURS),
+    }

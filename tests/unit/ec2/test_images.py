@@ -2,9 +2,9 @@
 
 import pytest
 
-from saltext_ec2xacct.ec2 import catalogue
 from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.functions import catalogue
 from tests.support.fleet import PROD
 from tests.support.launching import launch
 from tests.support.launching import refusal
