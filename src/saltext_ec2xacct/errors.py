@@ -14,6 +14,25 @@ THROTTLED = frozenset(
         *("ThrottlingException", "EC2ThrottledException", "TooManyRequestsException"),
     )
 )
+#: EC2's refusals for lack of room, after which it has made nothing, and what it is short of.
+SHORTAGES = {
+    # Of one size, in one zone and market.
+    "InsufficientCapacity": "capacity",
+    "InsufficientHostCapacity": "capacity",
+    "InsufficientInstanceCapacity": "capacity",
+    "ReservationCapacityExceeded": "capacity",
+    "SpotMaxPriceTooLow": "capacity",
+    "UnfulfillableCapacity": "capacity",
+    "Unsupported": "capacity",
+    # Of one size and market, in any zone.
+    "InstanceLimitExceeded": "quota",
+    "MaxSpotInstanceCountExceeded": "quota",
+    "VcpuLimitExceeded": "quota",
+    # Whatever the size and the market.
+    "InsufficientFreeAddressesInSubnet": "subnet",
+    "InsufficientVolumeCapacity": "zone",
+    "VolumeTypeNotAvailableInZone": "zone",
+}
 
 _PROVIDER = re.compile(r"\b([Pp]rovider) '[^']*'(?: \(account \w+, [\w-]+\))?")
 
@@ -65,6 +84,11 @@ class AwsError(Failure):
     def not_found(self) -> bool:
         return self.code.endswith(".NotFound")
 
+    @property
+    def shortage(self) -> str | None:
+        """Say what EC2 is short of, if it has refused for that and has surely made nothing."""
+        return None if self.uncertain else shortage_of(self.code)
+
 
 class IdentityError(Failure):
     """There are no credentials for the provider's account, so nothing was sent to it."""
@@ -79,6 +103,11 @@ def as_salt_error() -> Iterator[None]:
         from salt.exceptions import CommandExecutionError  # This module loads before Salt does.
 
         raise CommandExecutionError(str(error)) from error
+
+
+def shortage_of(code: str) -> str | None:
+    """Say what an error's code, or that of an instance's StateReason, shows EC2 to be short of."""
+    return SHORTAGES.get(code.removeprefix("Server."))
 
 
 def code_of(error: BaseException) -> str:

@@ -171,7 +171,7 @@ def give_addresses(
         )
 
     if interface.associate_eip:
-        _associate_supplied(rollback.account, interface, interface.associate_eip, interface_id)
+        _associate_supplied(rollback, interface, interface.associate_eip, interface_id)
     elif interface.wants_address:
         zone = query.text(created, "networkInterface/availabilityZone")
         source = addresses.pool(rollback.account, interface.domain, zone)
@@ -184,13 +184,15 @@ def give_addresses(
 
 
 def _associate_supplied(
-    account: Account, interface: Interface, allocation_id: str, interface_id: str
+    rollback: Rollback, interface: Interface, allocation_id: str, interface_id: str
 ) -> None:
+    account = rollback.account
+
     def is_about_to_pass(error: AwsError) -> bool:
         if error.code != addresses.ALREADY_HELD:
             return error.code == "InvalidNetworkInterfaceID.NotFound"
         address = addresses.by_id(account, allocation_id)
-        if address and address.holder:
+        if address and address.holder and address.interface_id not in rollback.discarded:
             # A host that is shutting down lets it go by itself.
             holder = (
                 addresses.live_holder(account, address) if address.instance_id else address.holder

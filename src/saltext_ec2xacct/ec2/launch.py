@@ -1,14 +1,18 @@
 """Launches exactly once, and waits for the result."""
 
 import functools
+import logging
 from collections.abc import Callable
 
+from saltext_ec2xacct.ec2 import addresses
+from saltext_ec2xacct.ec2 import attachments
 from saltext_ec2xacct.ec2 import holders
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import interfaces
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2 import tags
 from saltext_ec2xacct.ec2 import waiting
+from saltext_ec2xacct.ec2.choices import NO_SPOT_YET
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.marks import Mark
 from saltext_ec2xacct.ec2.request import Request
@@ -17,9 +21,11 @@ from saltext_ec2xacct.ec2.rollback import Rollback
 from saltext_ec2xacct.ec2.spec import Spec
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.errors import shortage_of
 from saltext_ec2xacct.identity.account import Account
 
-_NO_SPOT_YET = ("InsufficientInstanceCapacity", "SpotMaxPriceTooLow", "UnfulfillableCapacity")
+log = logging.getLogger(__name__)
+
 _NEW_PROFILE = ("Invalid IAM Instance Profile", "has no associated IAM Roles")
 #: A mistyped instance profile looks like a new one, so this wait is short.
 _NEW_RESOURCE = waiting.Pace(15)
@@ -51,8 +57,11 @@ def prepare(
     return params
 
 
-def run(rollback: Rollback, spec: Spec, params: query.Params) -> Instance:
-    """Launch, and give the instance that takes the name. Any others get names of their own."""
+def run(rollback: Rollback, spec: Spec, params: query.Params, alone: bool = True) -> Instance:
+    """Launch, and give the instance that takes the name. Any others get names of their own.
+
+    A spot launch waits for capacity only if it is the host's choice ``alone``.
+    """
     account, token = rollback.account, params["ClientToken"]
     rollback.launch = params
     kinds = ["volume", "network-interface"] if makes_interface(params) else ["volume"]
@@ -95,13 +104,37 @@ def run(rollback: Rollback, spec: Spec, params: query.Params) -> Instance:
         return error.code == "InvalidNetworkInterfaceID.NotFound" and bool(rollback.interfaces)
 
     lag = waiting.SETTLING if rollback.interfaces else _NEW_RESOURCE
+    patience = _spot_patience(spec, alone)
     *others, chosen = waiting.ride_out(
-        lambda: waiting.ride_out(attempt, lag, just_made), spec.spot_pace, _spot_patience(spec)
+        lambda: waiting.ride_out(attempt, lag, just_made), spec.spot_pace, patience
     )
     for other in others:
         named = {"Name": sibling_name(spec.name, other.id)}
         waiting.ride_out(functools.partial(tags.write, account, other.id, named))
     return chosen
+
+
+def reclaim(rollback: Rollback, token: str) -> None:
+    """Put in a rollback what an interrupted run made for a launch that came to nothing."""
+    account = rollback.account
+    rollback.launch = {"ClientToken": token}
+    launched = instances.launched_with(account, token)
+    rollback.instances += [instance.id for instance in launched]
+    try:
+        rollback.interfaces += interfaces.unattached(account, token)
+        # An address that something else has been given since is no longer ours to release.
+        held = (part.id for instance in launched for part in attachments.of(instance))
+        own = {"", *rollback.interfaces, *held}
+        found = addresses.of_launch(account, token)
+        rollback.addresses += [one.allocation_id for one in found if one.interface_id in own]
+    except AwsError as error:
+        if not error.denied:
+            raise
+        log.warning(
+            "Any interface or elastic IP of the launch %s is left for ec2xacct.audit: %s",
+            token,
+            error,
+        )
 
 
 def doubt_about(token: str) -> str:
@@ -119,10 +152,7 @@ def _after_doubt(
         # An earlier run launched with this token, so this run must not undo that instance's parts.
         rollback.interfaces.clear()
         rollback.addresses.clear()
-        raise EarlierLaunch(
-            f"An interrupted run has already launched this host in {rollback.account}, with other "
-            "settings. It will be listed shortly; deploy it or destroy it."
-        )
+        raise EarlierLaunch.sent_to(rollback.account)
     try:
         return find_out()
     except Failure:
@@ -132,15 +162,22 @@ def _after_doubt(
 class EarlierLaunch(Failure):
     """The client token has launched already, with other parameters."""
 
+    @classmethod
+    def sent_to(cls, account: Account) -> "EarlierLaunch":
+        return cls(
+            f"An interrupted run has already launched this host in {account}, with other "
+            "settings. It will be listed shortly; deploy it or destroy it."
+        )
 
-def _spot_patience(spec: Spec) -> Callable[[AwsError], bool]:
+
+def _spot_patience(spec: Spec, alone: bool) -> Callable[[AwsError], bool]:
     failures = 0
 
     def passing(error: AwsError) -> bool:
         nonlocal failures
         failures += error.uncertain
         bearable = error.uncertain and failures < spec.spot_pace.max_failures
-        return spec.spot and (error.code in _NO_SPOT_YET or bearable)
+        return spec.spot and ((alone and error.code.endswith(NO_SPOT_YET)) or bearable)
 
     return passing
 
@@ -188,7 +225,13 @@ def await_running(account: Account, instance: Instance, pace: waiting.Pace) -> I
     return waiting.until(probe, pace, f"{instance.id} in {account} to run")
 
 
+def died_for_capacity(instance: Instance) -> bool:
+    """Tell whether EC2 accepted a launch, and then found no room for it."""
+    return not instance.live and shortage_of(instance.text("stateReason/code")) is not None
+
+
 def _require_alive(instance: Instance) -> None:
     if not instance.live:
-        reason = instance.text("stateReason/message") or instance.text("stateReason/code")
-        raise Failure(f"Instance {instance} died at launch. StateReason: {reason or 'none given'}")
+        code = instance.text("stateReason/code")
+        reason = instance.text("stateReason/message") or code or "none given"
+        raise AwsError(f"Instance {instance} died at launch. StateReason: {reason}", code)

@@ -16,6 +16,7 @@ from saltext_ec2xacct import values
 from saltext_ec2xacct.ec2 import addresses
 from saltext_ec2xacct.ec2 import model
 from saltext_ec2xacct.ec2 import query
+from saltext_ec2xacct.ec2.shortages import Shortages
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.identity.account import Account
@@ -37,12 +38,13 @@ def is_image_id(image: str) -> bool:
 class _Subnet(NamedTuple):
     vpc: str
     gives_public_address: bool
+    zone: str
 
 
 def _subnet(item: Element) -> _Subnet:
     ipv6_only = query.text(item, "ipv6Native") == "true"  # Its IPv6 address counts as public.
     public = ipv6_only or query.text(item, "mapPublicIpOnLaunch") != "false"
-    return _Subnet(query.text(item, "vpcId"), public)
+    return _Subnet(query.text(item, "vpcId"), public, query.text(item, "availabilityZone"))
 
 
 def _best_image(images: list[Element]) -> str:
@@ -64,6 +66,8 @@ class Lookups:
     known: dict[Key, object] = field(default_factory=dict)
     #: Whether what EC2 would resolve at the launch is resolved here, as a saved plan needs.
     exact: bool = False
+    #: What EC2 has just refused to the launches that share these lookups.
+    shortages: Shortages = field(default_factory=Shortages, compare=False, repr=False)
 
     def _once(self, key: Key, ask: Callable[[], T]) -> T:
         if key not in self.known:
@@ -206,16 +210,30 @@ class Lookups:
                 f"{', '.join(zones)}."
             )
 
-    def subnet_id(self, name: str, zone: str | None, where: str) -> str:
-        def ask() -> str:
+    def _subnets_named(self, name: str, where: str) -> dict[str, str]:
+        """Give the zone of each subnet that has this name, by its id."""
+
+        def ask() -> dict[str, str]:
             filters = [query.exactly("tag:Name", name)]
-            filters += [query.exactly("availability-zone", zone)] if zone else []
             found = {
-                query.text(item, "subnetId"): item
+                query.text(item, "subnetId"): _subnet(item)
                 for item in self._items("DescribeSubnets", "subnetSet", Filters=filters)
                 if query.tags_of(item).get("Name") == name
-                and zone in (None, query.text(item, "availabilityZone"))
             }
+            self.known.update((("subnet", subnet_id), found[subnet_id]) for subnet_id in found)
+            return {subnet_id: subnet.zone for subnet_id, subnet in found.items()}
+
+        return self._needed(("subnets named", name), ask, where)
+
+    def is_only_outside(self, name: str, zone: str, where: str) -> bool:
+        """Tell whether some subnet has this name, and none in this zone does."""
+        zones = self._subnets_named(name, where).values()
+        return bool(zones) and zone not in zones
+
+    def subnet_id(self, name: str, zone: str | None, where: str) -> str:
+        def ask() -> str:
+            named = self._subnets_named(name, where)
+            found = [subnet_id for subnet_id in named if zone in (None, named[subnet_id])]
             place = f"{zone} of {self.account}" if zone else self.account
             if not found:
                 raise ConfigError(
@@ -227,11 +245,9 @@ class Lookups:
                     f"{where}: {', '.join(found)} are all named {name!r} in {place}. "
                     "Give the id of one."
                 )
-            ((subnet_id, item),) = found.items()
-            self.known["subnet", subnet_id] = _subnet(item)
-            return subnet_id
+            return found[0]
 
-        return self._needed(("subnet name", name, zone), ask, where)
+        return self._once(("subnet name", name, zone), ask)
 
     def _subnet_by_id(self, subnet_id: str) -> _Subnet | None:
         def ask() -> _Subnet | None:
@@ -242,13 +258,24 @@ class Lookups:
 
         return self._once(("subnet", subnet_id), ask)
 
-    def _vpc_of(self, subnet_id: str, where: str) -> str | None:
-        def ask() -> str:
-            if subnet := self._subnet_by_id(subnet_id):
-                return subnet.vpc
-            raise ConfigError(f"{where}: there is no subnet {subnet_id} in {self.account}.")
+    def _existing_subnet(self, subnet_id: str, where: str) -> _Subnet:
+        if subnet := self._subnet_by_id(subnet_id):
+            return subnet
+        raise ConfigError(f"{where}: there is no subnet {subnet_id} in {self.account}.")
 
-        return self._precaution(("subnet's VPC", subnet_id), ask)
+    def _vpc_of(self, subnet_id: str, where: str) -> str | None:
+        key = ("subnet's VPC", subnet_id)
+        return self._precaution(key, lambda: self._existing_subnet(subnet_id, where).vpc)
+
+    def zone_of(self, subnet_id: str, where: str, needed: bool) -> str | None:
+        """Give a subnet's zone. Unless that is ``needed``, a role that may not ask gets None."""
+
+        def ask() -> str:
+            return self._existing_subnet(subnet_id, where).zone
+
+        if needed:
+            return self._needed(("subnet's zone", subnet_id), ask, where)
+        return self._precaution(("listed subnets", subnet_id), ask)
 
     def gives_public_address(self, subnet_id: str) -> bool | None:
         """Tell whether a subnet gives public addresses, or give None if the role may not ask.

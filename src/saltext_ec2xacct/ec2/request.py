@@ -31,16 +31,16 @@ class Request:
 
 
 def resolve(spec: Spec, lookups: Lookups) -> Request:
+    """Give the request for the first of the host's choices."""
     params = copy.deepcopy(spec.params)
     if spec.image and "ImageId" not in params:
         params["ImageId"] = lookups.image_id(spec.image, spec.image_owners, f"{spec.where}: image")
     if lookups.exact:
         lookups.pin(params, spec.where)
-    zone = params.get("Placement", {}).get("AvailabilityZone")
-    if zone:
+    if zone := spec.zone:
         lookups.check_zone(zone, f"{spec.where}: availability_zone")
-    if spec.subnet_name and "SubnetId" not in params:
-        params["SubnetId"] = lookups.subnet_id(spec.subnet_name, zone, f"{spec.where}: subnetname")
+    if usable := subnets(spec, lookups):
+        params["SubnetId"] = next(iter(usable))
     if spec.delete_root:
         _delete_root(spec, params, lookups)
     resolved = copy.deepcopy(spec.interfaces)
@@ -49,6 +49,47 @@ def resolve(spec: Spec, lookups: Lookups) -> Request:
     _place(spec, params, resolved, lookups, zone)
     _tag(spec, params, resolved)
     return Request(params, resolved, _public_address(params, resolved, lookups))
+
+
+def subnets(spec: Spec, lookups: Lookups) -> dict[str, str | None]:
+    """Give the subnets that a launch may use, by preference, each with its zone if that is known.
+
+    Of a list, ``availability_zone`` leaves only those that are in that zone.
+    """
+    zone, ids, names = spec.zone, spec.subnet_ids, spec.subnet_names
+    where = f"{spec.where}: {'subnetid' if ids else 'subnetname'}"
+    if len(ids or names) < 2:
+        return dict.fromkeys(ids or [lookups.subnet_id(name, zone, where) for name in names], zone)
+    placed = _own_places(spec)
+    if placed and all(placed):  # No interface is left to take the host's subnet.
+        return {}
+    ids = ids or [
+        lookups.subnet_id(name, zone, where)
+        for name in names
+        if not zone or not lookups.is_only_outside(name, zone, where)
+    ]
+    zones = {subnet_id: lookups.zone_of(subnet_id, where, needed=bool(zone)) for subnet_id in ids}
+    usable = {subnet_id: own for subnet_id, own in zones.items() if zone in (None, own)}
+    if not usable:
+        raise ConfigError(f"{where} lists no subnet in {zone}, where the host must be. Add one.")
+    ties = [f"the interface given by {place}" for place in placed if place]
+    ties += [f"volume {volume.volume_id}" for volume in spec.volumes if volume.volume_id]
+    if ties and len(set(usable.values())) > 1:
+        raise ConfigError(
+            f"{where} lists subnets of several zones, but {ties[0]} can be used in only one. "
+            "Name that zone in availability_zone."
+        )
+    return usable
+
+
+def _own_places(spec: Spec) -> list[str | None]:
+    """Give each interface's id or subnet, or None for one that takes the host's subnet."""
+    entries = [entry.params for entry in spec.interfaces] or spec.option("NetworkInterfaces") or []
+    names = [entry.subnet_name for entry in spec.interfaces] or [None] * len(entries)
+    return [
+        entry.get("NetworkInterfaceId") or entry.get("SubnetId") or name
+        for entry, name in zip(entries, names, strict=True)
+    ]
 
 
 def _check_addresses(resolved: list[Interface], lookups: Lookups) -> None:

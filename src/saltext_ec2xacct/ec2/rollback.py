@@ -54,6 +54,8 @@ class Rollback:
     #: Calls that may have made something, each with the way to find out.
     in_doubt: dict[str, Callable[[], object]] = field(default_factory=dict)
     undone: list[str] = field(default_factory=list)
+    #: What was made for earlier tries at the launch, and has been removed.
+    discarded: list[str] = field(default_factory=list)
 
     @contextlib.contextmanager
     def making(self, what: str, find_out: Callable[[], object]) -> Iterator[None]:
@@ -110,6 +112,16 @@ class Rollback:
             for resource_id in dict.fromkeys(ids):
                 attempt(delete, resource_id)
         return left
+
+    def start_over(self) -> None:
+        """Remove what one try at a launch made, to make room for the next, or else raise."""
+        left = self.undo()
+        for made in (self.spot_requests, self.interfaces, self.addresses, self.volumes):
+            made[:] = [resource_id for resource_id in made if resource_id not in self.undone]
+        if left:
+            raise Failure(f"No other launch is tried, for the last one has left {'; '.join(left)}.")
+        self.discarded += self.undone
+        self.undone, self.launch, self.resuming = [], {}, False
 
     def _take_stock(self, left: list[str]) -> dict[str, list[Attachment]]:
         """Record what the launch made and would leave, and give what else each instance holds.

@@ -26,13 +26,17 @@ _MOST_USER_DATA_FILE = 1024 * 1024
 class Spec:
     where: str
     name: str
-    #: The parameters of RunInstances that need no lookup.
+    #: The parameters of RunInstances that need no lookup. Of a list of choices, it has the first.
     request: Params
     launch_options: Params
     adopt: str | None
     image: str | None
     image_owners: list[str]
-    subnet_name: str | None
+    #: These three are in order of preference. There are no names where there are ids.
+    sizes: list[str]
+    subnet_ids: list[str]
+    subnet_names: list[str]
+    on_demand_fallback: bool
     group_names: list[str]
     delete_root: bool
     interfaces: list[interfaces.Interface]
@@ -59,6 +63,16 @@ class Spec:
     def spot(self) -> bool:
         return bool((self.option("InstanceMarketOptions") or {}).get("MarketType") == "spot")
 
+    @property
+    def zone(self) -> str | None:
+        zone: str | None = (self.option("Placement") or {}).get("AvailabilityZone")
+        return zone
+
+    @property
+    def has_choices(self) -> bool:
+        lists = (self.sizes, self.subnet_ids, self.subnet_names)
+        return not self.adopt and (self.on_demand_fallback or max(map(len, lists)) > 1)
+
 
 def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
     default_tags = tags.checked(settings["default_tags"], settings.at("default_tags"))
@@ -67,7 +81,7 @@ def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
     mappings, device_tags = _block_devices(settings, name, default_tags)
     launch_options = _launch_options(settings)
     hibernates = launch_options.get("HibernationOptions", {}).get("Configured", False)
-    market, spot_tags = spot.parse(settings, name, hibernates)
+    market, spot_tags, on_demand_fallback = spot.parse(settings, name, hibernates)
     if market and max(request.pop("MinCount", 1), request.pop("MaxCount", 1)) > 1:
         message = (
             f"{settings.at('spot_config')} launches one instance, so min_instance and "
@@ -75,7 +89,11 @@ def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
         )
         settings.warn(spelling.KeyWarning(message))
     spot_failures = settings["wait_for_spot_max_failures"]
+    sizes = values.listed(launch_options.get("InstanceType") or settings["size"])
+    subnet_ids = values.listed(launch_options.get("SubnetId") or settings["subnetid"])
     extras = {
+        "InstanceType": next(iter(sizes), None),
+        "SubnetId": next(iter(subnet_ids), None),
         "BlockDeviceMappings": mappings,
         "InstanceMarketOptions": market,
         "UserData": user_data or None,
@@ -88,7 +106,10 @@ def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
         adopt=settings["instance_id"],
         image=settings["image"],
         image_owners=settings["image_owner"],
-        subnet_name=settings["subnetname"],
+        sizes=sizes,
+        subnet_ids=subnet_ids,
+        subnet_names=[] if subnet_ids else settings["subnetname"],
+        on_demand_fallback=on_demand_fallback,
         group_names=settings["securitygroupname"],
         delete_root=settings["del_root_vol_on_destroy"],
         interfaces=interfaces.parse(

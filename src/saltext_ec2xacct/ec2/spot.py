@@ -1,5 +1,7 @@
 """Reads ``spot_config``."""
 
+from typing import NamedTuple
+
 from saltext_ec2xacct import spelling
 from saltext_ec2xacct import values
 from saltext_ec2xacct.ec2 import tags
@@ -11,10 +13,15 @@ from saltext_ec2xacct.settings import table
 _BEHAVIOURS = {"one-time": ("terminate",), "persistent": ("stop", "hibernate")}
 
 
-def parse(
-    settings: Settings, name: str, hibernates: bool
-) -> tuple[Params | None, dict[str, str] | None]:
-    """Give the launch's InstanceMarketOptions, and the tags of its spot request."""
+class Spot(NamedTuple):
+    #: The launch's InstanceMarketOptions.
+    market: Params | None = None
+    #: The tags of its spot request.
+    tags: dict[str, str] | None = None
+    on_demand_fallback: bool = False
+
+
+def parse(settings: Settings, name: str, hibernates: bool) -> Spot:
     config = settings["spot_config"]
     if config is None:
         if settings.raw.get("spot_config") == {}:
@@ -23,7 +30,7 @@ def parse(
                 "without a price, write type: one-time in it."
             )
             settings.warn(spelling.KeyWarning(message))
-        return None, None
+        return Spot()
     spot = Settings(settings.at("spot_config"), config, settings.warn, table.within("spot_config"))
     for warning in spelling.ignored(spot.where, spelling.unknown_keys(config, spot.declared, 0.6)):
         settings.warn(warning)
@@ -42,4 +49,5 @@ def parse(
         options["MaxPrice"] = price
     wanted = spot["tag"]
     spot_tags = tags.checked({"Name": name} | wanted, spot.at("tag")) if wanted else None
-    return {"MarketType": "spot", "SpotOptions": options}, spot_tags
+    market = {"MarketType": "spot", "SpotOptions": options}
+    return Spot(market, spot_tags, spot["on_demand_fallback"])

@@ -12,6 +12,7 @@ from dataclasses import field
 
 from saltext_ec2xacct.errors import BAD_REPLY
 from saltext_ec2xacct.errors import THROTTLED
+from saltext_ec2xacct.errors import shortage_of
 
 #: These take no client token, so resending one whose reply was lost could make two things.
 _UNREPEATABLE = {
@@ -24,6 +25,8 @@ _UNREPEATABLE = {
     "RegisterImage",
     "SendCommand",
 }
+#: A launch meets a lack of capacity with its next choice, and not with the same call.
+_LAUNCHING = ("CreateNetworkInterface", "RunInstances")
 _TIMED_OUT = ("RequestTimeout", "RequestTimeoutException", "PriorRequestNotComplete")
 _MOST_FAILURES = 3
 #: This many tries outlast a proxy's restart.
@@ -58,6 +61,8 @@ class Attempts:
         if code in THROTTLED:
             return self._after_throttle()
         if status < 500 and code not in (BAD_REPLY, *_TIMED_OUT):
+            return None
+        if self.operation in _LAUNCHING and shortage_of(code):
             return None
         # EC2 reports a lack of capacity as a server error, and has then made nothing.
         self.outage = not code.startswith("Insufficient")

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.deploy import scripted
-from saltext_ec2xacct.ec2 import request
+from saltext_ec2xacct.ec2 import choices
+from saltext_ec2xacct.ec2.choices import Choice
 from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import ConfigError
@@ -34,6 +35,8 @@ class Launch:
     image: str | None
     #: The names resolved so far in its account and region.
     lookups: Lookups
+    #: What it would try, in order, if its settings give more than one choice.
+    choices: Sequence[Choice] = ()
 
 
 def is_free(host: Host, readopt: bool) -> bool:
@@ -72,16 +75,18 @@ def prepare(
         lookups = master.lookups(hosts[0].ours.account(hosts[0].region))
         account_id, region = lookups.account.find_id(), lookups.account.region
         for number, host in enumerate(hosts):
+            spec = checked[host.name].spec
             try:
                 image = _resolve(checked[host.name], lookups, rehearsal)
+                listed = choices.of(spec, lookups) if spec.has_choices else ()
             except Failure as error:
                 problems[host.name] = error
                 if not isinstance(error, ConfigError):  # The others would only wait as long.
                     problems.update((other.name, error) for other in hosts[number:])
                     return
             else:
-                size = checked[host.name].spec.option("InstanceType")
-                launches[host.name] = Launch(account_id, region, size, image, lookups)
+                size = spec.option("InstanceType")
+                launches[host.name] = Launch(account_id, region, size, image, lookups, listed)
 
     for failure in fanout.run(resolve, list(by_place.values()), master.config.concurrency):
         if failure:
@@ -117,12 +122,16 @@ def _resolve(checked: Checked, lookups: Lookups, rehearsal: bool) -> str | None:
         scripted.check_platform(checked.deploy, spec, lookups)
     if spec.adopt:
         return spec.adopt
-    resolved, login = request.resolve(spec, lookups), checked.login
-    if login.deploy and login.ssh_interface == "public_ips" and resolved.public_address is False:
-        raise ConfigError(
-            f"{spec.where} gets no public address, and its deploy needs one. If this master can "
-            "reach the subnet, set ssh_interface: private_ips; if not, deploy_method: userdata."
-        )
+    login, requests = checked.login, choices.by_subnet(spec, lookups)
+    needs_address = login.deploy and login.ssh_interface == "public_ips"
+    for subnet, resolved in requests.items():
+        if needs_address and resolved.public_address is False:
+            place = f" in {subnet}" if len(requests) > 1 else ""
+            raise ConfigError(
+                f"{spec.where} gets no public address{place}, and its deploy needs one. If this "
+                "master can reach the subnet, set ssh_interface: private_ips; if not, "
+                "deploy_method: userdata."
+            )
     image: str | None = resolved.params.get("ImageId")
     if image and rehearsal:
         try:

@@ -4,23 +4,16 @@ import copy
 import logging
 import time
 
-from saltext_ec2xacct.deploy import scripted
-from saltext_ec2xacct.ec2 import addresses
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import launch
-from saltext_ec2xacct.ec2 import query
-from saltext_ec2xacct.ec2 import request
-from saltext_ec2xacct.ec2 import tags
 from saltext_ec2xacct.ec2 import waiting
+from saltext_ec2xacct.ec2.choices import Choice
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.hosts.host import Host
-from saltext_ec2xacct.lifecycle import launch_event
 from saltext_ec2xacct.lifecycle.new_host import NewHost
-from saltext_ec2xacct.master.records import LAG
+from saltext_ec2xacct.lifecycle.sending import Sender
 from saltext_ec2xacct.master.records import Record
-from saltext_ec2xacct.runtime import interrupts
-from saltext_ec2xacct.runtime import progress
 
 log = logging.getLogger(__name__)
 
@@ -60,32 +53,10 @@ class Launcher:
         return self._note_instance(record, instance), record
 
     def _launch(self) -> tuple[Instance, Record]:
-        spec = self.spec
-        resolved = request.resolve(spec, self.lookups)
-        self.new.needs_address |= resolved.public_address is True
+        sender = Sender(self.new, self.lookups)
         self.earlier = self._interrupted_launch()
-        self.new.rollback.resuming = self.earlier is not None
-        record = self._open_launch()
-        interrupts.check()
-        progress.phase("launching")
-        deploying = scripted.launch_parameters(
-            self.new.scripted, self.account, resolved.params, record.token
-        )
-        params = launch.prepare(
-            self.new.rollback, spec, resolved, record.token, record.attempt_token
-        )
-        params |= deploying
-        shown = self.new.filters["requesting"].apply(
-            launch_event.as_stock_shows(params, self.new.host)
-        )
-        self.new.fire(
-            "requesting", "requesting instance", kwargs=shown, location=self.account.region
-        )
-        if spec.spot:
-            self.new.fire("waiting_for_spot", "waiting for spot instance")
-            progress.phase("waiting for spot capacity")
-        interrupts.check()
-        return self._note_instance(record, self._send(record, params)), record
+        record = self._open_launch(sender.begin(self.earlier))
+        return self._note_instance(record, sender.run(record)), record
 
     def _interrupted_launch(self) -> Record | None:
         """Give the record of a launch to resume. Settle one that cannot be resumed any more."""
@@ -93,18 +64,20 @@ class Launcher:
         if record is None or self._is_elsewhere(record):
             return None
         found = instances.launched_with(self.account, record.token)
+        if found and all(map(launch.died_for_capacity, found)):
+            record.spent_token = record.token
+        if record.spent_token == record.token:
+            return record
         # If EC2 lists the launch and yet the name is free, it has since been destroyed or renamed.
         if gone := [i for i in found if not i.live or i.name != self.new.name]:
             record.bind_instance(gone[0])
             self.master.records.write(record)
-        elif record.age > _RESUMABLE:
-            self.master.keys.remove(str(record.minion_id), record.public_key)
-            self.master.records.close(record)
-        else:
-            return record
-        return None
+            return None
+        if record.age > _RESUMABLE and not found:
+            record.spent_token = record.token
+        return record
 
-    def _open_launch(self) -> Record:
+    def _open_launch(self, choice: Choice) -> Record:
         new, master = self.new, self.master
         if self.earlier:
             record = copy.deepcopy(self.earlier)
@@ -113,7 +86,7 @@ class Launcher:
             record = Record(new.name, new.alias, self.account.region, "launched", "creating")
             record.token = master.new_token()
         record.attempt_token = record.attempt_token or master.new_token()
-        record.account_id = new.place.account_id
+        record.account_id, record.choice = new.place.account_id, choice
         for other in master.records.named(new.name):
             if other.id != record.id and other.alias == new.alias:
                 self._supersede(other)
@@ -152,33 +125,6 @@ class Launcher:
             other.addresses_lent = True
             self.master.records.write(other)
 
-    def _send(self, record: Record, params: query.Params) -> Instance:
-        """Launch. A token that other settings have bound, with no instance to show, is replaced."""
-        rollback = self.new.rollback
-        parts = list(rollback.interfaces), list(rollback.addresses)
-        try:
-            return launch.run(rollback, self.spec, params)
-        except launch.EarlierLaunch as error:
-            if self.earlier is None or instances.launched_with(self.account, record.token):
-                raise
-            if self.earlier.recent:
-                raise launch.EarlierLaunch(
-                    f"An interrupted run may have already launched this host in {self.account}, "
-                    f"with other settings. Try again within {LAG - self.earlier.age:.0f} s."
-                ) from error
-        rollback.interfaces, rollback.addresses = parts
-        rollback.resuming, self.earlier = False, None
-        bound, record.token = record.token, self.master.new_token()
-        self.master.records.write(record)
-        for address in addresses.of_launch(self.account, bound) if rollback.addresses else ():
-            mark = {addresses.ALLOCATED_FOR: address.mark.replace(bound, record.token)}
-            tags.write(self.account, address.allocation_id, mark)
-        # A deploy's user data has a marker that is made from the token.
-        deploying = scripted.launch_parameters(
-            self.new.scripted, self.account, self.spec.params, record.token
-        )
-        return launch.run(rollback, self.spec, params | deploying | {"ClientToken": record.token})
-
     def _note_instance(self, record: Record, instance: Instance) -> Instance:
         record.bind_instance(instance)
         record.launched_at = time.time()
@@ -199,7 +145,7 @@ class Launcher:
         mismatch = isinstance(error, launch.EarlierLaunch)
         if unknown or mismatch or (rollback.resuming and not rollback.undone):
             record.attempt_token = "" if rollback.undone else record.attempt_token
-            if self.earlier and not unknown:
+            if self.earlier and self.earlier.token == record.token and not unknown:
                 # This run launched nothing, so EC2's lag still counts from the earlier launch.
                 record.launched_at = self.earlier.launched_at
             self.master.records.write(record)

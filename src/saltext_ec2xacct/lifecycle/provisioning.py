@@ -52,7 +52,11 @@ class Provisioner:
             new.kept = instance.id
             self._announce(instance, tagged_volumes)
             changed = bool(result.get("deployed") or spec.volumes)
-            return result | self._finish(instance, changed)
+            return result | self._finish(instance, changed) | self._choice()
+
+    def _choice(self) -> Node:
+        """Say which choice was used, where the settings give several."""
+        return {"choice": self.record.choice.row()} if self.spec.has_choices else {}
 
     def _announce(self, instance: Instance, tagged_volumes: dict[str, dict[str, str]]) -> None:
         new, vm = self.new, self.new.host.vm
@@ -62,7 +66,7 @@ class Provisioner:
             "profile": vm.get("profile"),
             "provider": vm.get("driver", DRIVER),
         }
-        created |= {"instance_id": instance.id} | values.without_unset(extras)
+        created |= {"instance_id": instance.id} | values.without_unset(extras) | self._choice()
         new.fire("created", "created instance", **new.filters["created"].apply(created))
         for volume_id, wanted in tagged_volumes.items():
             new.fire("tagging", "setting tags", f"block_volume_{volume_id}", tags=wanted)

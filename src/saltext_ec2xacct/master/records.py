@@ -14,6 +14,7 @@ from dataclasses import field
 from typing import Any
 from typing import Literal
 
+from saltext_ec2xacct.ec2.choices import Choice
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.master import minion_keys
 
@@ -58,6 +59,10 @@ class Record:
     spot_request_id: str | None = None
     #: The client token of the instance's launch.
     token: str = ""
+    #: What was asked for with that token, which a resumed launch must ask for again.
+    choice: Choice = field(default_factory=Choice)
+    #: Equal to ``token`` once that is known to have no instance, so its parts are to be removed.
+    spent_token: str | None = None
     #: Shared by the runs that resume one create, so that they make its interfaces and deploy once.
     attempt_token: str = ""
     launched_at: float = field(default_factory=time.time)

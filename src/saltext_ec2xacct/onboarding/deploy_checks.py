@@ -34,16 +34,17 @@ def _findings(
 ) -> Iterator[tuple[str, str]]:
     if spec.adopt:
         instance = instances.get(account, spec.adopt)
-        windows, size = instance.text("platform") == "windows", instance.size
+        windows, sizes = instance.text("platform") == "windows", [instance.size]
         has_profile = bool(instance.text("iamInstanceProfile/arn"))
     else:
         template = boot.template(account, spec.option("LaunchTemplate"))
         windows = bool(boot.windows_image(Lookups(account), spec))
-        size = spec.option("InstanceType") or template.size
+        sizes = spec.sizes or [template.size]
         has_profile = bool(spec.option("IamInstanceProfile")) or template.has_profile
     if windows:
         yield FAIL, "It is Windows, which needs deploy_method: ssh with win_installer."
-    if "userdata" in methods and size and boot.is_xen(account, size):
+    on_console = sizes if "userdata" in methods else []
+    for size in (size for size in on_console if size and boot.is_xen(account, size)):
         yield (
             WARN,
             f"{size} is not built on Nitro, so its key can take 20 minutes to show on the console. "

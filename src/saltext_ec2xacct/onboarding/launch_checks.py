@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from saltext_ec2xacct import spelling
 from saltext_ec2xacct import values
 from saltext_ec2xacct.ec2 import addresses
+from saltext_ec2xacct.ec2 import choices
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import model
 from saltext_ec2xacct.ec2 import query
@@ -39,17 +40,27 @@ def run(checks: Checks, account: Account, spec: Spec, is_own: Callable[[Instance
         return
     lookups = Lookups(account)
     try:
-        resolved = request.resolve(_keeping_own_addresses(account, spec, is_own), lookups)
+        spec = _keeping_own_addresses(account, spec, is_own)
+        listed = choices.each_value(choices.of(spec, lookups))
+        requests = [request.resolve(choice.applied_to(spec), lookups) for choice in listed]
     except Failure as error:
         checks.add("names", FAIL, error)
         checks.add("launch", SKIPPED, "Its names must resolve first.")
     else:
         # The interfaces that a create makes beforehand are left to the launch, which makes none.
-        params = resolved.with_interfaces([entry.supplied_id for entry in resolved.interfaces])
+        launches = [
+            one.with_interfaces([i.supplied_id for i in one.interfaces]) for one in requests
+        ]
         doubts = [(UNKNOWN, doubt) for doubt in lookups.skipped]
-        for result, detail in [*doubts, *_absent(account, params)] or [(PASS, "")]:
+        for result, detail in [*doubts, *_absent(account, launches)] or [(PASS, "")]:
             checks.add("names", result, detail)
-        checks.add("launch", *_dry_run(account, params))
+        failed = []
+        for choice, params in zip(listed, launches, strict=True):
+            result, detail = _dry_run(account, params)
+            if result != PASS:
+                failed.append(f"As {choice}: {detail}" if len(listed) > 1 else detail)
+        for result, detail in [(FAIL, detail) for detail in failed] or [(PASS, "")]:
+            checks.add("launch", result, detail)
     if reference := spec.option("IamInstanceProfile"):
         checks.add("iam_profile", *_instance_profile(account, reference))
 
@@ -75,12 +86,13 @@ def _keeping_own_addresses(
     return dataclasses.replace(spec, interfaces=entries)
 
 
-def _absent(account: Account, params: query.Params) -> Iterator[tuple[str, str]]:
+def _absent(account: Account, launches: list[query.Params]) -> Iterator[tuple[str, str]]:
     """Seek what the launch refers to, since a dry run promises only a check of permissions."""
-    entries: list[query.Params] = [params, *params.get("NetworkInterfaces", ())]
+    entries = [entry for one in launches for entry in (one, *one.get("NetworkInterfaces", ()))]
+    params = launches[0]
     wanted = {
         "image": [image for image in [params.get("ImageId", "")] if image.startswith("ami-")],
-        "size": [params.get("InstanceType")],
+        "size": [launch.get("InstanceType") for launch in launches],
         "key pair": [params.get("KeyName")],
         "subnet": [entry.get("SubnetId") for entry in entries],
         "security group": [

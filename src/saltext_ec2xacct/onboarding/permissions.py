@@ -87,6 +87,8 @@ def of_launch(spec: Spec) -> Needs:
     needs = Needs(BASE | _lookups(spec) | _disks(spec), spot=spec.spot)
     for interface in spec.interfaces:
         needs.actions |= _interface(interface)
+        if spec.has_choices and interface.made_beforehand:  # To find those of a refused try.
+            needs.actions |= _ec2("DescribeNetworkInterfaces")
     if any(
         entry.get("DeleteOnTermination") is False
         for entry in spec.option("NetworkInterfaces") or ()
@@ -144,7 +146,7 @@ def _lookups(spec: Spec) -> set[str]:
         found |= _ec2("DescribeAvailabilityZones")
     new = [interface for interface in spec.interfaces if not interface.supplied_id]
     entries = [interface.params for interface in new] or spec.option("NetworkInterfaces") or []
-    subnet = spec.subnet_name or spec.option("SubnetId")
+    subnet = spec.subnet_names or spec.subnet_ids
     placed = [subnet or "SubnetId" in entry for entry in entries] or [subnet]
     # For its id, its VPC, or whether it gives a public address.
     if any(placed) or any(interface.subnet_name for interface in new):

@@ -89,7 +89,15 @@ def difference(row: Report, prefix: str = "", with_how: bool = True) -> list[str
 
 def launch(row: Report) -> list[str]:
     """Show what a new host is made of."""
-    return [f"    size {plain(row['size'])}, image {plain(row['image'])}"]
+    used = [row["choice"]] if row.get("choice") else row.get("choices", ())
+    shown = {
+        key: " or ".join(dict.fromkeys(plain(choice[key]) for choice in used if key in choice))
+        for key in ("size", "subnet", "market")
+    }
+    lines = [f"    size {shown['size'] or plain(row['size'])}, image {plain(row['image'])}"]
+    if used:
+        lines += beneath(" in ".join(filter(None, (shown["market"], shown["subnet"]))))
+    return lines
 
 
 def dropped(row: Report) -> list[str]:

@@ -44,8 +44,11 @@ def row(step: Step, result: Result) -> dict[str, object]:
     sizes = {found.setting: found.new for found in result.changed if found.how == "stop"}
     if step.unwanted:
         return planned | _of_destroy(result) | {"notes": plan.notes(step)}
+    choice = result.data.get("choice") if "create" in result.done and result.data else None
     return planned | {
         **sizes,
+        **({"size": choice.get("size")} if choice else {}),
+        "choice": choice,
         "status": "failed" if result.verdict not in (None, "skipped") else result.status,
         "id": result.instance_id if result.done else planned["id"],
         "ours": planned["ours"] or "adopt" in result.done,

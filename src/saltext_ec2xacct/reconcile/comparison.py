@@ -14,12 +14,12 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from saltext_ec2xacct.ec2 import attachments
+from saltext_ec2xacct.ec2 import choices
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import interfaces
 from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.ec2 import modify
 from saltext_ec2xacct.ec2 import query
-from saltext_ec2xacct.ec2 import request
 from saltext_ec2xacct.ec2.details import Details
 from saltext_ec2xacct.ec2.details import InstanceType
 from saltext_ec2xacct.ec2.instances import Instance
@@ -48,6 +48,8 @@ class Wanted:
     request: Request
     #: The image that a new host would get, if the image is a name and some image has it.
     newest_image: str | None = None
+    #: The request for each subnet that it may be in. ``request`` is the first.
+    by_subnet: dict[str, Request] = field(default_factory=dict)
 
     @classmethod
     def of(cls, spec: Spec, lookups: Lookups) -> "Wanted":
@@ -56,13 +58,22 @@ class Wanted:
         # The host's image may be gone by now, and its elastic IP is in use, by itself.
         held = [dataclasses.replace(i, allow_reassociation=True) for i in spec.interfaces]
         launched = dataclasses.replace(spec, image=None, delete_root=False, interfaces=held)
-        resolved = request.resolve(launched, dataclasses.replace(lookups, exact=False))
+        by_subnet = choices.by_subnet(launched, dataclasses.replace(lookups, exact=False))
+        resolved = next(iter(by_subnet.values()))
         try:
             named = spec.image if "ImageId" not in resolved.params else None
             newest = named and lookups.image_id(named, spec.image_owners, f"{spec.where}: image")
         except ConfigError:
             newest = None
-        return cls(spec, resolved, newest)
+        return cls(spec, resolved, newest, by_subnet)
+
+    def where_it_is(self, instance: Instance) -> "Wanted":
+        """Give the settings as they are in the instance's own subnet, if they list that."""
+        others = instance.item.iterfind("networkInterfaceSet/item/subnetId")
+        for subnet in (instance.text("subnetId"), *(element.text for element in others)):
+            if subnet and subnet in self.by_subnet:
+                return dataclasses.replace(self, request=self.by_subnet[subnet])
+        return self
 
     @functools.cached_property
     def tags(self) -> dict[str, str]:
@@ -91,6 +102,7 @@ class Comparison:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self.wanted = self.wanted.where_it_is(self.instance)
         self.account, self.spec = self.lookups.account, self.wanted.spec
         self.params = self.wanted.request.params
 
@@ -272,7 +284,8 @@ class Comparison:
 
     def _size(self) -> Iterator[Difference]:
         instance = self.instance
-        if (new := self.params.get("InstanceType", instance.size)) == instance.size:
+        new = self.params.get("InstanceType", instance.size)
+        if instance.size in (new, *self.spec.sizes):
             return
         architecture = instance.text("architecture")
         wanted = self.details.instance_type(new, f"{self.spec.where}: size")
@@ -352,7 +365,11 @@ class Comparison:
         if wanted.get("EbsOptimized") and instance.text("ebsOptimized") != "true":
             yield Difference("ebs_optimized", False, True)
         spot = wanted.get("InstanceMarketOptions", {}).get("MarketType") == "spot"
-        if spot and instance.text("instanceLifecycle") != "spot":
+        if (
+            spot
+            and not self.spec.on_demand_fallback
+            and instance.text("instanceLifecycle") != "spot"
+        ):
             yield Difference("spot_config", "on-demand", "spot")
 
 

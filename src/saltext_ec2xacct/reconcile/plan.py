@@ -137,6 +137,7 @@ def row(step: Step) -> dict[str, object]:
         "state": instance and instance.state,
         "size": subject and subject.size,
         "image": subject and subject.image,
+        "choices": [one.row() for one in step.launch.choices] if step.launch and not failed else [],
         "ours": host.ours or instance is None,
         **({"adoption": step.adoption.row()} if step.adoption else {}),
         "differences": [difference.row() for difference in step.differences],

@@ -57,6 +57,7 @@ def _changes(step: Step, result: Result) -> dict[str, object]:
     if "create" in result.done:
         row = apply.row(step, result)
         shown = {key: row[key] for key in ("id", "account_id", "region", "size", "image")}
+        shown |= {"choice": row["choice"]} if row["choice"] else {"choices": row["choices"]}
         changes["instance"] = {"old": None, "new": values.without_unset(shown)}
     for key, act in (("finished", "finish"), ("adopted", "adopt")):
         if act in result.done:

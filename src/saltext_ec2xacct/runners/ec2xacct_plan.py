@@ -71,6 +71,8 @@ def plan(
 
     - ``name``, ``profile``, ``provider``, ``account_id``, ``region``, ``id``, ``state``, ``size``
       and ``image``: the instance, or what would be launched.
+    - ``choices``: what a create would try in turn, if there are several. Each has ``size``,
+      ``subnet``, ``zone`` and ``market``. In an apply's result, ``choice`` is the one used.
     - ``status``: ``create``, ``as_configured``, ``unfinished``, ``differs`` or ``failed``; and
       for a host that the map has dropped ``destroy``, or ``kept`` if a saved plan leaves it.
     - ``differences``: each with ``setting``, ``old``, ``new``, ``how`` (``in_place``, ``stop`` or

@@ -99,6 +99,8 @@ def run(command: Command, steps: Sequence[Step], alone: bool = False) -> list[Re
 
 def _rehearsal(step: Step) -> Data:
     shown = {k: getattr(step.launch, k, None) for k in ("account_id", "region", "size", "image")}
+    if step.launch and step.launch.choices:
+        shown["choices"] = [choice.row() for choice in step.launch.choices]
     return {"test": True, "would": "create", "provider": step.host.config.vm["provider"]} | shown
 
 

@@ -25,6 +25,7 @@ _BRIEF = (
     "id",
     "image",
     "size",
+    "choice",
     "state",
     "private_ips",
     "public_ips",

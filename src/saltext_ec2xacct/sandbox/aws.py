@@ -31,6 +31,7 @@ from saltext_ec2xacct.sandbox.server import Server
 from saltext_ec2xacct.sandbox.world import Call
 from saltext_ec2xacct.sandbox.world import Habits
 from saltext_ec2xacct.sandbox.world import Image
+from saltext_ec2xacct.sandbox.world import Shortage
 from saltext_ec2xacct.sandbox.world import World
 
 
@@ -259,6 +260,22 @@ class AwsSandbox:
         """Have a region refuse an account, as one that it has not opted in to does."""
         self._world.disabled_regions.add((account, region))
 
+    def run_short(
+        self,
+        size: str | None = None,
+        zone: str | None = None,
+        subnet: str | None = None,
+        market: str | None = None,
+        code: str = "InsufficientInstanceCapacity",
+        late: bool = False,
+    ) -> None:
+        """Refuse, with ``code``, each launch that has all that is given, until ``clear_faults``.
+
+        ``market`` is ``spot`` or ``on-demand``. With ``late``, the launch is accepted, and its
+        instance then ends with that code as its StateReason.
+        """
+        self._world.shortages.append(Shortage(size, zone, subnet, market, code, late))
+
     def expire_sessions(self) -> None:
         """End every role session now, whatever expiry its holder was told."""
         with backend.lock:
@@ -302,7 +319,8 @@ class AwsSandbox:
         return self._world.faults[-1]
 
     def clear_faults(self) -> None:
-        """Take back every ``fail`` and ``after``."""
+        """Take back every ``fail``, ``after`` and ``run_short``."""
+        self._world.shortages.clear()
         self._world.faults.clear()
 
     def client(self, service: str, account: str, region: str = "us-east-1") -> Any:

@@ -99,6 +99,19 @@ class Image:
 
 
 @dataclass
+class Shortage:
+    """Launches that there is no room for. None matches any."""
+
+    size: str | None
+    zone: str | None
+    subnet: str | None
+    market: str | None
+    code: str
+    #: Whether such a launch is accepted, and then ends.
+    late: bool
+
+
+@dataclass
 class Transition:
     """What is left of a passing state."""
 
@@ -112,6 +125,8 @@ class Place:
 
     born: dict[str, float] = field(default_factory=dict)
     tokens: dict[tuple[str, str], tuple[Params, Reply]] = field(default_factory=dict)
+    #: The parameters of each launch that was refused for capacity, by its token's key.
+    refused_tokens: dict[str, Params] = field(default_factory=dict)
     launches: Bucket | None = None
     #: By the resource's id and the state's name.
     transitions: dict[tuple[str, str], Transition] = field(default_factory=dict)
@@ -146,6 +161,7 @@ class World:
     #: The parameters that each StackSet was created with, by account and name.
     stack_sets: dict[tuple[str, str], Params] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
+    shortages: list[Shortage] = field(default_factory=list)
     trail: list[Call] = field(default_factory=list)
     addresses_given: int = 0
 

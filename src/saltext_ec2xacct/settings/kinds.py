@@ -103,6 +103,10 @@ def _image_owners(value: object, where: str) -> list[str]:
     return [owner(item) for item in listed]
 
 
+def _texts(value: object, where: str) -> list[str]:
+    return list(dict.fromkeys(values.text(item, where) for item in values.listed(value)))
+
+
 def _regions(value: object, where: str) -> list[str]:
     return [values.region(item, where) for item in values.comma_words(value, where)]
 
@@ -205,6 +209,8 @@ def _event_filters(value: object, where: str) -> Mapping[str, Any]:
 
 ACCOUNT_IDS = Kind(_account_ids, _TEXTS)
 IMAGE_OWNERS = Kind(_image_owners, _TEXTS)
+#: One text or a list of them, each as it is written.
+TEXTS = Kind(_texts, _TEXTS)
 REGIONS = Kind(_regions, _TEXTS)
 DOMAIN = Kind(_domain, _TEXT)
 SESSION_SECONDS = Kind(_session_seconds, integer(900, 43200).schema)

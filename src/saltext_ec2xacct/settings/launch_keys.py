@@ -142,6 +142,12 @@ _SPOT_KEYS = (
         default_doc="`terminate`; `stop` for `persistent`; `hibernate` with `HibernationOptions`",
     ),
     Setting(
+        "on_demand_fallback",
+        kinds.BOOLEAN,
+        "Launches on demand, with no wait, once EC2 has refused every spot choice.",
+        default=False,
+    ),
+    Setting(
         "tag",
         kinds.TEXT_MAPPING,
         "Tags for the spot request, with `Name` defaulting to the host's.",
@@ -177,11 +183,11 @@ INSTANCE = section(
     ),
     Setting(
         "size",
-        kinds.WORD,
-        "The instance type.",
+        kinds.COMMA_WORDS,
+        "The instance type, or [a list](configuration.md#capacity) in order of preference.",
+        default=[],
         default_doc="Required",
         other_names=("instance_type",),
-        parameter="InstanceType",
         on_change="stop",
     ),
     Setting(
@@ -324,18 +330,19 @@ NETWORK = section(
     "host",
     Setting(
         "subnetid",
-        kinds.WORD,
-        "The subnet's id.",
+        kinds.COMMA_WORDS,
+        "The subnet's id, or [a list](configuration.md#capacity).",
+        default=[],
         other_names=("subnet", "vpc_subnet_id"),
-        parameter="SubnetId",
         on_change="new_instance",
         of_one_account=True,
     ),
     Setting(
         "subnetname",
-        kinds.TEXT,
-        "The subnet's `Name` tag; `subnetid` beats it. `availability_zone` chooses among subnets "
-        "of one name.",
+        kinds.TEXTS,
+        "The subnet's `Name` tag, or a list; `subnetid` beats it. `availability_zone` chooses "
+        "among subnets of one name.",
+        default=[],
         on_change="new_instance",
     ),
     Setting(

@@ -133,7 +133,7 @@ OTHER_TAGS = {f"j{number}": "v" for number in range(25)}
     ("text", "said"),
     [
         ("image:", "needs image"),
-        ("size: [a]", "size must be text, but holds a list"),
+        ("size: [[a]]", "size must be text, but holds a list"),
         ("ebs_optimized: maybe", "ebs_optimized must be true or false"),
         ("tenancy: alone", "tenancy must be one of: default, dedicated, host"),
         ("max_instance: 1.5", "max_instance must be a whole number"),

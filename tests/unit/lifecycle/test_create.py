@@ -46,7 +46,7 @@ def test_a_token_that_other_settings_have_bound_is_replaced_after_the_lag(fleet,
     fleet.provider("prod", release_eips_on_destroy=True)
     with monkeypatch.context() as patch:  # As if killed at the launch.
         patch.setattr("saltext_ec2xacct.lifecycle.create._Creation._clean_up", lambda *_: "")
-        fleet.aws.fail("RunInstances", code="InstanceLimitExceeded", times=1)
+        fleet.aws.fail("RunInstances", code="PendingVerification", times=1)
         with pytest.raises(SaltCloudSystemExit):
             create(fleet)
     (before,) = records(fleet).values()

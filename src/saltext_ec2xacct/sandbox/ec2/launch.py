@@ -5,6 +5,7 @@ import dataclasses
 from typing import Any
 
 from saltext_ec2xacct.sandbox import wire
+from saltext_ec2xacct.sandbox.ec2 import capacity
 from saltext_ec2xacct.sandbox.ec2 import images
 from saltext_ec2xacct.sandbox.ec2 import listing
 from saltext_ec2xacct.sandbox.ec2 import network
@@ -23,9 +24,10 @@ _MARKET = "InstanceMarketOptions"
 
 
 def run(job: Job) -> bytes:
+    late_refusal = capacity.check(job)
     reservation = launch(job)
     shown = listing.render(job, reservation.instances, launching=True)
-    if reason := not job.admin and job.world.habits.dies_with:
+    if reason := not job.admin and (late_refusal or job.world.habits.dies_with):
         from moto.ec2.models.instances import StateReason
 
         for instance in reservation.instances:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from saltext_ec2xacct.sandbox import wire
+from saltext_ec2xacct.sandbox.ec2 import capacity
 from saltext_ec2xacct.sandbox.ec2 import console
 from saltext_ec2xacct.sandbox.ec2 import encryption
 from saltext_ec2xacct.sandbox.ec2 import images
@@ -38,7 +39,7 @@ _HANDLERS: dict[str, Callable[[Job], bytes]] = {
     "AssociateIamInstanceProfile": modifying.associate_profile,
     "AttachVolume": volumes.attach,
     "CancelSpotInstanceRequests": life_cycle.cancel_spot_requests,
-    "CreateNetworkInterface": network.create_interface,
+    "CreateNetworkInterface": capacity.create_interface,
     "CreateTags": tags.create,
     "CreateVolume": volumes.create,
     "DeleteNetworkInterface": network.delete_interface,
@@ -112,7 +113,7 @@ def _carry_out(job: Job) -> Reply:
     if wire.is_true(job.params.get("DryRun")):
         # All that EC2 promises of a dry run is the permission check.
         raise Refusal("DryRunOperation", "Request would have succeeded.", 412)
-    token = job.params.get("ClientToken")
+    token = capacity.token_key(job)
     if token and (job.action, token) in job.place.tokens:
         return _replay(job, *job.place.tokens[job.action, token])
     for key, value in job.params.items():
