@@ -39,6 +39,8 @@ class FolderStore(Store):
     def find(self, term: str) -> list[Record]:
         wanted = digest(term)
         entries = _names_in(self.folder / "index" / wanted[:2])
+        if not entries and not os.path.isdir(self.folder / "index"):
+            return self.snapshot().find(term)
         found = (
             self.get(entry[len(wanted) + 1 :]) for entry in entries if entry.startswith(wanted)
         )
@@ -66,7 +68,18 @@ class FolderStore(Store):
             except Damaged as error:
                 error.digests = {path.stem for path in self._entries_of(error.host_id)}
                 damaged.append(error)
-        return Snapshot(filter(None, sound), damaged)
+        snapshot = Snapshot(filter(None, sound), damaged)
+        self._mend_index(snapshot.records)
+        return snapshot
+
+    def _mend_index(self, stored: Iterable[Record]) -> None:
+        """Index the records that were restored without their entries, or ``find`` misses them."""
+        index = self.folder / "index"
+        entries = {name for part in index.glob("??") for name in _names_in(part)}
+        for record in stored:
+            for one in map(digest, record.terms):
+                if f"{one}.{record.id}" not in entries:
+                    files.replace(self._entry(one, record.id), b"", durable=self.durable)
 
     def write(self, record: Record) -> None:
         content = records.encode(record)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import shutil
 import threading
 
 import pytest
@@ -165,3 +166,22 @@ def test_a_folder_that_cannot_be_listed_is_not_an_empty_store(folder_store):
     for read in (folder_store.snapshot, lambda: folder_store.find("web1")):
         with pytest.raises(Failure, match="cannot be read"):
             read()
+
+
+def test_records_that_are_restored_without_their_index_are_found(folder_store):
+    record = stored(folder_store)
+    shutil.rmtree(folder_store.folder / "index")
+
+    assert [folder_store.find(term) for term in record.terms] == [[record]] * 4
+
+
+def test_reading_every_record_indexes_one_that_was_restored_alone(folder_store):
+    record, _ = stored(folder_store), stored(folder_store, "web2")
+    path = folder_store.folder / "hosts" / f"{record.id}.json"
+    backup = path.read_bytes()
+    folder_store.delete(record)
+    path.write_bytes(backup)
+
+    folder_store.snapshot()
+
+    assert [folder_store.find(term) for term in record.terms] == [[record]] * 4
