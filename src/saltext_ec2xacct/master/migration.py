@@ -1,14 +1,16 @@
 """Copies the launch records of format 1 from the cache into the record store.
 
 They are never moved: until its restart, a running master reads and writes them with the old code.
-``imported.json`` notes each file's time, so a file is copied again only if that code changes it.
+``imported.json`` notes each file's time and digest, so a file is copied again only if that code
+changes it. The time alone also changes when a cache is restored from a backup.
 """
 
+import contextlib
 import dataclasses
 import json
 import os
 import pathlib
-import uuid
+import re
 from typing import Any
 
 from saltext_ec2xacct.master import files
@@ -26,6 +28,8 @@ _FIELDS = {
     "started": "launched_at",
     "stopped_run": "stopped_for_resize",
 }
+#: By a file's name: its time, and the digest of its content.
+_Ledger = dict[str, tuple[int, str]]
 
 
 def run(cache_dir: pathlib.Path, store: FolderStore) -> None:
@@ -36,20 +40,25 @@ def run(cache_dir: pathlib.Path, store: FolderStore) -> None:
     with store.locks.holding("the import of launch records", store.patience):
         imported, bulk = _read_ledger(ledger), dataclasses.replace(store, durable=False)
         for name, written in _changed(old, imported).items():
-            _import(old / name, bulk)
-            imported[name] = written
+            with contextlib.suppress(FileNotFoundError):
+                content = (old / name).read_bytes()
+                version = digest(content.hex())
+                if name not in imported or imported[name][1] != version:
+                    _import(name, content, f"h-{digest(f'{name} {written}')}", bulk)
+                imported[name] = written, version
+        store.snapshot()  # After a power cut, a copy can lack its entries in the index.
         os.sync()
         files.replace(ledger, json.dumps(imported).encode(), durable=True)
 
 
-def _read_ledger(path: pathlib.Path) -> dict[str, int]:
+def _read_ledger(path: pathlib.Path) -> _Ledger:
     try:
         return dict(json.loads(path.read_bytes()))
     except FileNotFoundError:
         return {}
 
 
-def _changed(old: pathlib.Path, imported: dict[str, int]) -> dict[str, int]:
+def _changed(old: pathlib.Path, imported: _Ledger) -> dict[str, int]:
     """Give the time of each file that is not imported as it stands, the oldest first."""
     times = {}
     for folder, _, names in os.walk(old, onerror=_raise_unless_gone):
@@ -59,7 +68,7 @@ def _changed(old: pathlib.Path, imported: dict[str, int]) -> dict[str, int]:
             except FileNotFoundError:
                 continue
             times[f"{os.path.basename(folder)}/{name}"] = written
-    changed = [name for name, written in times.items() if imported.get(name) != written]
+    changed = [name for name in times if name not in imported or imported[name][0] != times[name]]
     return {name: times[name] for name in sorted(changed, key=times.__getitem__)}
 
 
@@ -68,17 +77,22 @@ def _raise_unless_gone(error: OSError) -> None:
         raise error
 
 
-def _import(path: pathlib.Path, store: FolderStore) -> None:
-    content = b""
+def _import(name: str, content: bytes, host_id: str, store: FolderStore) -> None:
+    """Copy one file. Its new record gets ``host_id``, which is the same if this is tried again."""
     try:
-        content = path.read_bytes()
-        record = _converted(json.loads(content))
+        if store.get(host_id):
+            return
+    except Damaged as damaged:  # A power cut has kept an earlier try from reaching the disk.
+        store.discard(damaged)
+    try:
+        record = _converted(json.loads(content), host_id)
         stored = _stored_as(record, store)
-    except (FileNotFoundError, Damaged):  # A damaged copy already stops what is done to its host.
+    except Damaged:  # A damaged copy already stops what is done to its host.
         return
     except (KeyError, TypeError, ValueError):
-        # The folder is named for the digest of the host's name, which is all that is known of it.
-        store.put(f"h-{digest(str(path))}", content, [path.parent.name])
+        # The folder is named for the digest of the host's name, and other terms may be legible.
+        terms = re.findall(r'"(?:key_id|instance_id)": "([^"]+)"', content.decode(errors="replace"))
+        store.put(host_id, content, [os.path.dirname(name), *map(digest, terms)])
         return
     if stored:
         key = (record.minion_id, record.public_key)
@@ -101,7 +115,7 @@ def _stored_as(record: Record, store: FolderStore) -> Record | None:
     return None
 
 
-def _converted(old: dict[str, Any]) -> Record:
+def _converted(old: dict[str, Any], host_id: str) -> Record:
     """Give a record of format 1 in today's format. The first release wrote fewer fields."""
     if old["format"] != 1:
         raise ValueError("format")
@@ -110,7 +124,7 @@ def _converted(old: dict[str, Any]) -> Record:
         origin = "enrolled"
     fields = {new: old[name] for name, new in _FIELDS.items() if name in old} | {
         "format": records.FORMAT,
-        "id": f"h-{uuid.uuid4().hex}",
+        "id": host_id,
         "origin": origin if old.get("managed", True) else "stranger",
         "phase": "ready" if old.get("finished") else "creating",
         "minion_id": old.get("key_id"),

@@ -6,6 +6,7 @@ worker, an adopted host, a stranger whose destroy failed, and web2 in doubt. Nev
 
 import json
 import multiprocessing
+import os
 import pathlib
 import shutil
 
@@ -150,3 +151,40 @@ def test_a_damaged_record_stops_its_own_name(upgraded, damage):
     assert len(upgraded.run()) == 5
     with pytest.raises(Damaged):
         upgraded.store.named("web2")
+
+
+def test_a_cache_that_is_restored_with_other_times_undoes_no_later_change(upgraded):
+    for record in upgraded.run():
+        if record.name == "old":
+            upgraded.store.close(record)
+        else:
+            record.name, record.phase = f"renamed-{record.name}", "ready"
+            upgraded.store.write(record)
+    before = upgraded.run()
+
+    for path in upgraded.files():
+        os.utime(path, (1, 1))
+
+    assert upgraded.run() == before
+
+
+@pytest.mark.parametrize("lost", ["hosts", "index"])
+def test_an_import_that_a_power_cut_left_partly_on_disk_is_made_again(upgraded, lost):
+    before = upgraded.run()
+    (upgraded.store.folder / "imported.json").unlink()
+    for path in upgraded.store.folder.glob("hosts/*" if lost == "hosts" else "index/*/*"):
+        path.write_bytes(b"") if lost == "hosts" else path.unlink()
+
+    assert upgraded.run() == before
+
+
+def test_a_record_that_is_cut_short_stops_its_minion_and_its_instance_too(upgraded):
+    path = upgraded.file_of("worker")
+    old = json.loads(path.read_bytes())
+    path.write_bytes(path.read_bytes()[:-20])
+
+    upgraded.run()
+
+    for term in (old["key_id"], old["instance_id"]):
+        with pytest.raises(Damaged):
+            upgraded.store.find(term)
