@@ -83,6 +83,8 @@ def _doubt_by_name(
         return "it is older than this launch, or the launch made no instance"
     if record and any(rival.launched_at > record.launched_at for rival in rivals):
         return "a later host was given the same id"
+    if not (record and record.ours) and _may_be_a_recorded_hosts(sources, minion_id, instance):
+        return "a recorded host has the same id, and its key is on no record"
     # A host that was renamed keeps its id, and another instance can since have taken that name.
     for one in {name, minion_id, record.name if record else name}:
         if sources.survey.is_shared(one, instance.id):
@@ -90,6 +92,15 @@ def _doubt_by_name(
     if sources.survey.misses or not sources.covers(name):
         return "a provider that could not be asked may hold a namesake"
     return ""
+
+
+def _may_be_a_recorded_hosts(sources: Sources, minion_id: str, stranger: Instance) -> bool:
+    """Tell whether a host of ours that sent its own key could be the minion of a stranger's id."""
+    machine = sources.keys.machine(minion_id)
+    if machine and (machine.instance_id == stranger.id or stranger.private_ip in machine.addresses):
+        return False
+    records = (*sources.records.of_minion(minion_id), *sources.records.named(stranger.name))
+    return any(r.ours and not r.public_key and r.minion_id in (None, minion_id) for r in records)
 
 
 def _came_after(sources: Sources, minion_id: str, record: Record) -> bool:
@@ -108,7 +119,9 @@ def key_conflict(sources: Sources, host: Host) -> str:
     advice = f"If that minion is gone, remove its key: salt-key -d {shlex.quote(minion_id)}"
     claims = sources.records.of_minion(minion_id)
     holders = [record for record in claims if record.holds(minion_id, accepted)]
-    for record in holders:
+    # A key that is on no record may have been sent by any host of ours that has its id.
+    senders = [r for r in claims if r.ours and not (host.record and r.id == host.record.id)]
+    for record in holders or senders:
         fate = sources.fates.get(record.id) or Failure(f"{record.name} was not looked for.")
         if adopted and record.instance_id == adopted:
             return ""
@@ -120,11 +133,15 @@ def key_conflict(sources: Sources, host: Host) -> str:
         return ""
     if sources.survey.misses:
         return f"{key} may be that of a host in a provider that could not be asked. {advice}"
-    machine = sources.keys.machine(minion_id)
-    if (
-        (adopted and machine and machine.instance_id == adopted)
-        or sources.index.get(host.name, {}).get("driver") == DRIVER
-        or any(record.ours and _came_after(sources, minion_id, record) for record in claims)
+    machine, entry = sources.keys.machine(minion_id), sources.index.get(host.name, {})
+    if adopted and machine and machine.instance_id == adopted:
+        return ""
+    if host.namesakes:
+        return f"{key} may be that of {host.namesakes[0].instance}. {advice}"
+    # Without unique_names, another provider that the index names was not asked for its host.
+    asked = sources.covers(host.name) or entry.get("provider") == host.config.ours.alias
+    if (asked and entry.get("driver") == DRIVER) or any(
+        record.ours and _came_after(sources, minion_id, record) for record in claims
     ):
         return ""
     return f"{key} is accepted, and nothing shows that it is of a host made here. {advice}"
@@ -134,10 +151,11 @@ def objection_to_id(host: Host, minion_id: str) -> str:
     """Say why a live host must not be taken for the minion of an id that only a tag gives it."""
     if host.status == "unknown":
         return "its record cannot be read"
-    if host.ours and host.record:
+    own = host.record
+    if own and own.ours and (own.minion_id or own.name == host.name):
         return ""
     try:
-        if any(record.ours for record in host.sources.records.find(minion_id)):
+        if any(record.ours and record != own for record in host.sources.records.find(minion_id)):
             return "its name is recorded for another instance"
     except Unreadable:
         return "its name may be recorded for another instance"

@@ -15,6 +15,7 @@ from saltext_ec2xacct.fleet.survey import Found
 from saltext_ec2xacct.fleet.survey import Miss
 from saltext_ec2xacct.fleet.survey import Survey
 from saltext_ec2xacct.hosts import join
+from saltext_ec2xacct.hosts import ownership
 from saltext_ec2xacct.hosts.fates import TooRecent
 from saltext_ec2xacct.hosts.fates import Unconfirmed
 from saltext_ec2xacct.hosts.host import Sources
@@ -162,6 +163,17 @@ PROOFS = {
     "another address": (ONE, {"machine": Machine(None, frozenset(["10.9.9.9"]))}, "anothers"),
     "another instance id": (ONE, {"machine": Machine("i-0000000f", frozenset())}, "anothers"),
     "a predecessor's": (ONE, {"records": [on_record(ENDED)]}, "anothers"),
+    "perhaps a predecessor's": (ONE, {"records": [on_record(ENDED, None)]}, "doubtful"),
+    "perhaps an adopted predecessor's": (
+        ONE,
+        {"records": [on_record(ENDED, None, "adopted", minion_id=None)]},
+        "doubtful",
+    ),
+    "by address, after a predecessor": (
+        ONE,
+        {"records": [on_record(ENDED, None)], "machine": Machine(None, frozenset(["10.0.0.1"]))},
+        "name_only",
+    ),
     "a namesake": (ONE, {"listed": [ONE, IN_DEV]}, "doubtful"),
     "a silent account": (ONE, {"misses": SILENT}, "doubtful"),
     "an account that was not asked": (ONE, {"sought": ()}, "doubtful"),
@@ -198,6 +210,11 @@ CONFLICTS = {
         {"listed": [RENAMED], "records": [on_record(RENAMED, minion_id="web1")]},
         "is that of",
     ),
+    "sent by a renamed host": (
+        {"listed": [RENAMED], "records": [on_record(RENAMED, None, minion_id="web1")]},
+        "is that of",
+    ),
+    "sent by a host that has ended": ({"listed": [ENDED], "records": [on_record(ENDED, None)]}, ""),
     "of a host out of reach": (
         {"records": [on_record(IN_DEV)], "fate": Unconfirmed()},
         "may be in use",
@@ -211,6 +228,27 @@ def test_which_accepted_key_a_deploy_may_replace(case):
     known, said = CONFLICTS[case]
     conflict = wanted(sources(key="key", **known)).key_conflict
     assert said in conflict and bool(said) == bool(conflict)
+
+
+@pytest.mark.parametrize(
+    ("indexed_under", "listed", "refused"),
+    [("prod", [], False), ("prod", [IN_DEV], True), ("dev", [], True)],
+)
+def test_without_unique_names_a_deploy_spares_the_key_of_a_namesake(indexed_under, listed, refused):
+    index = {"web1": {"driver": "ec2", "provider": indexed_under}}
+    known = sources(listed, key="key", index=index, sought=())
+    known = dataclasses.replace(known, config=CloudConfig(CONFIG.opts | {"unique_names": False}))
+
+    assert bool(wanted(known).key_conflict) == refused
+
+
+@pytest.mark.parametrize(("tag", "objects"), [("db1", False), ("web1", True)])
+def test_a_tag_does_not_win_an_adopted_host_the_id_of_another_minion(tag, objects):
+    found = seen(name=tag)
+    record = on_record(found, None, "adopted", name="db1", minion_id=None)
+    known = sources([found], [record], "key", Machine(None, frozenset(["10.9.9.9"])))
+
+    assert bool(ownership.objection_to_id(join.of_instance(known, found), tag)) == objects
 
 
 def test_hard_maps_spare_the_masters_own_instance_and_enrolled_hosts():
