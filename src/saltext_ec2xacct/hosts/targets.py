@@ -156,7 +156,7 @@ def _history(known: Sources, name: str, alias: str | None) -> list[Record]:
 
 def _ended(known: Sources, name: str, history: list[Record]) -> list[Found]:
     """Give the instances of these records that have ended. Raise if that is still open."""
-    if not known.survey.matching(name):
+    if not known.survey.live(name):
         known.records.find(name)  # Raises for a damaged record, whose host is not simply absent.
     ended = []
     for host in (join.of_record(known, record) for record in history):

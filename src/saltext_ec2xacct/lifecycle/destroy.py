@@ -359,7 +359,9 @@ class _Destruction:
 
     def _is_indexed_for_another(self, record: Record) -> bool:
         """Tell whether the index's entry of this name may be that of another host."""
-        if self.host.has_namesake or self.key.doubt:
+        # The create wrote the entry, which must not outlive it to vouch for another machine's key.
+        foreign_key = record.origin == "launched" and self.key.proof == "anothers"
+        if self.host.has_namesake or (self.key.doubt and not foreign_key):
             return True
         others = self.master.records.named(record.name)
         return any(other.launched_at > record.launched_at for other in others)

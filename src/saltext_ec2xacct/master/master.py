@@ -1,6 +1,8 @@
 """The Salt master that a command runs on."""
 
+import contextlib
 import functools
+import os
 import pathlib
 import uuid
 from dataclasses import dataclass
@@ -37,7 +39,9 @@ class Master:
         opts = config.opts
         files.belong_to(opts.get("user"))
         keys = MinionKeys.of(opts)
-        locks = Locks(_records_folder(config, keys) / "locks", config.option("create_lock_timeout"))
+        folder = _records_folder(config, keys)
+        _require_records(folder, keys.folder / "ec2xacct.path")
+        locks = Locks(folder / "locks", config.option("create_lock_timeout"))
         caching = config.option("update_cachedir")
         cache = NodeCache(pathlib.Path(opts["cachedir"]), caching, locks)
         return cls(config, keys, cache, locks, Events(opts["sock_dir"]))
@@ -62,6 +66,19 @@ class Master:
 
     def new_token(self) -> str:
         return self.token_prefix + uuid.uuid4().hex
+
+
+def _require_records(folder: pathlib.Path, note: pathlib.Path) -> None:
+    """Note that this master has records, so that a wrong or lost folder never reads as empty."""
+    if not os.path.exists(note):
+        if os.path.isdir(folder / "hosts"):
+            with contextlib.suppress(OSError):  # A command that only reads may not be able to.
+                files.replace(note, os.fsencode(folder) + b"\n")
+    elif not os.path.isdir(folder / "hosts"):
+        raise ConfigError(
+            f"This master has had records, and finds none in {folder}. Restore them, or set "
+            f"ec2_records_dir to their folder. To go on without them, delete {note}."
+        )
 
 
 def _records_folder(config: CloudConfig, keys: MinionKeys) -> pathlib.Path:

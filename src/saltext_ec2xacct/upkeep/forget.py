@@ -36,7 +36,10 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
         if host.status != "unconfirmed":
             reason = host.problem or f"EC2 knows of it: {host.found}. Destroy it instead."
             raise Failure(f"The record of {record.name} is kept. {reason}")
+        key, others = host.key.own, known.records.of_minion(host.key.id)
+        if any(other.id != record.id and other.holds(host.key.id, key) for other in others):
+            key = record.public_key = None  # A profile's pub_key is the key of each of its hosts.
         if not test:
-            master.keys.remove(host.key.id, host.key.own)
+            master.keys.remove(host.key.id, key)
             master.records.close(record)
-    return report | {"name": record.name, "minion_id": host.key.id if host.key.own else None}
+    return report | {"name": record.name, "minion_id": host.key.id if key else None}

@@ -84,6 +84,7 @@ def test_a_key_proves_nothing_beside_a_namesake_or_a_silent_account(fleet):
 
 def test_what_another_master_of_the_same_host_name_launched_is_spared(fleet, tmp_path):
     fleet.client().profile("prod-web", ["web1", "theirs"])
+    (tmp_path / "hosts").mkdir()
     fleet.salt.configure("cloud", ec2_records_dir=str(tmp_path))
 
     run_hard(fleet, {"prod-web": ["web1"]})
