@@ -16,6 +16,7 @@ from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.fleet.survey import Survey
 from saltext_ec2xacct.functions.calls import Call
 from saltext_ec2xacct.hosts import search
+from saltext_ec2xacct.hosts import standbys
 from saltext_ec2xacct.master.events import Place
 from saltext_ec2xacct.master.master import Master
 
@@ -56,6 +57,9 @@ def take(
     caching = master.cache.enabled and query != "list_nodes_min"
     detail = caching or query in ("list_nodes_full", "list_nodes_select")
     taken = search.everything(config, providers, detail)
+    if standbys.has_shared_names(taken):
+        with contextlib.suppress(Failure, OSError):  # A listing works without the records.
+            taken = standbys.hidden(master.records, taken)
     grouped: dict[str, list[Instance]] = {p.alias: [] for p in providers or config.enabled}
     for found in taken.found:
         grouped[found.aliases[0]].append(found.instance)

@@ -27,6 +27,8 @@ def free_name(call: Call, name: str, instance_id: str, old_name: str = "") -> It
         raise ConfigError(f"{call.function}: a name cannot look like an instance id.")
     own = HostConfig(config, name, {"name": name, "provider": call.provider.alias})
     with master.records.hold([name, old_name or name]):
+        for record in (r for r in master.records.find(instance_id) if r.replacement):
+            raise Failure(join.half_replaced(record))
         known = lookup.around(master, [own])
         if known.survey.missed([call.provider.alias]):
             targets.require_all_listed(known.survey, call.function, [name])

@@ -23,6 +23,7 @@ Status = Literal[
     "absent",  # No live instance has its name, so it can be created.
     "unlisted",  # Its launch is so recent that EC2 may be hiding the instance.
     "unfinished",  # Its instance is live, and its create did not run to the end.
+    "replacing",  # A replacement has begun and not ended, so it may have two instances.
     "live",
     "ended",
     "elsewhere",  # Only an instance of another provider has its name.

@@ -41,12 +41,22 @@ def of_instance(
             label, "unknown", config, Key(instance.name), sources, found, problem=str(error)
         )
     host = Host(label, "live", config, key, sources, found, record, owner)
+    if record and record.replacement:
+        return dataclasses.replace(host, status="replacing", problem=half_replaced(record))
     if not instance.live:
         return dataclasses.replace(host, status="ended")
     if record and not record.finished:
         problem = f"{instance.name} exists, but its create did not finish: {found}."
         return dataclasses.replace(host, status="unfinished", problem=problem)
     return host
+
+
+def half_replaced(record: Record) -> str:
+    """Say why a host that is being replaced is left alone."""
+    return (
+        f"The replacement of {record.name} has not ended. If no command is at work on it, "
+        "ec2xacct.apply finishes it or gives the old host back."
+    )
 
 
 def of_record(sources: Sources, record: Record) -> Host:
@@ -96,6 +106,8 @@ def _locate(sources: Sources, blank: Host) -> Host:
     if alias and own:
         host = of_instance(sources, Found(own[0].instance, [alias]), blank.label)
         return dataclasses.replace(host, config=config)
+    for record in (r for r in history if r.replacement and r.alias == alias):
+        return dataclasses.replace(of_record(sources, record), label=blank.label, config=config)
     if anywhere and (unique or not alias):
         problem = f"{name} already exists in another provider: the name is taken by {anywhere[0]}."
         return unusable("elsewhere", problem, anywhere[0])

@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from collections.abc import Sequence
 
 from saltext_ec2xacct.config.host_configs import HostConfig
+from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.fleet.survey import Found
 from saltext_ec2xacct.fleet.survey import Survey
 from saltext_ec2xacct.hosts import fates
 from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts import search
+from saltext_ec2xacct.hosts import standbys
 from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.hosts.host import Sources
 from saltext_ec2xacct.master.master import Master
@@ -59,7 +61,7 @@ def with_survey(
         if isinstance(fate, Found) and fate.instance.live and not survey.live(fate.instance.id)
     }
     kept = [found for found in survey.found if found.instance.id not in late]
-    survey = Survey([*kept, *late.values()], survey.misses)
+    survey = standbys.hidden(known.records, Survey([*kept, *late.values()], survey.misses))
     return dataclasses.replace(known, survey=survey, fates=located, sought=sought)
 
 
@@ -93,6 +95,12 @@ def around(master: Master, configs: Sequence[HostConfig], detail: bool = False) 
     also = {a: [*launching.get(a, ()), *usual.get(a, ())] for a in launching | usual}
     survey = search.find(config, sorted(names), asked, also=also, detail=detail)
     return with_survey(known, survey, records, names if unique else ())
+
+
+def by_id(master: Master, host: Host, instance_id: str) -> Host:
+    """Join a host anew, as the instance that has just become its own."""
+    account = host.config.ours.account(host.instance.region)
+    return again(master, host, instances.get(account, instance_id))
 
 
 def again(master: Master, host: Host, instance: Instance) -> Host:

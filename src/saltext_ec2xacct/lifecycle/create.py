@@ -44,7 +44,7 @@ def run(master: Master, host: Host, launch: Launch, local_master: bool = True) -
             if local_master and (new.login.deploy or new.scripted) and host.key_conflict:
                 raise Failure(host.key_conflict)
             node = _Creation(new, Launcher(new, launch.lookups, host)).run()
-        return _after_deploy(new, node)
+        return after_deploy(new, node)
 
 
 def resume(master: Master, host: Host) -> Node:
@@ -69,7 +69,7 @@ def resume(master: Master, host: Host) -> Node:
                     message = f"Finishing {new.name} failed. {failures.describe(error)}"
                     raise Failure(f"{message} {new.describe_kept()}") from error
         node.pop("Error", None)  # Salt's word for a host that needed no deploy.
-        return _after_deploy(new, node)
+        return after_deploy(new, node)
 
 
 @contextlib.contextmanager
@@ -82,7 +82,8 @@ def _telling_of_failure(master: Master, host: HostConfig, place: Place) -> Itera
         raise
 
 
-def _after_deploy(new: NewHost, node: Node) -> Node:
+def after_deploy(new: NewHost, node: Node) -> Node:
+    """Sync a new minion's modules, and run any ``start_action`` that its deploy has not."""
     config, minion_id = new.master.config, new.host.minion_id
     if node.get("deployed") and node.get("answered", new.local_master):
         if config.opts.get("sync_after_install") or config.opts.get("start_action"):

@@ -94,6 +94,13 @@ def prepare(
     return launches, problems
 
 
+def of_successor(checked: Checked, lookups: Lookups) -> Launch:
+    """Check the launch that is to take a live host's place."""
+    account, size = lookups.account, checked.spec.option("InstanceType")
+    image = _resolve(checked, lookups, rehearsal=True)
+    return Launch(account.find_id(), account.region, size, image, lookups)
+
+
 def _check(master: Master, hosts: Sequence[Host]) -> tuple[dict[str, Checked], dict[str, Failure]]:
     checked, problems, warnings = {}, {}, list[str]()
     # In a map with make_master, the keys are for the new master.

@@ -29,6 +29,7 @@ from saltext_ec2xacct.hosts import fates
 from saltext_ec2xacct.hosts import lookup
 from saltext_ec2xacct.hosts import ownership
 from saltext_ec2xacct.hosts.host import Host
+from saltext_ec2xacct.lifecycle import abandoning
 from saltext_ec2xacct.master.events import Place
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.master.records import Record
@@ -64,7 +65,9 @@ def run(master: Master, host: Host, recorded_key_only: bool = False) -> Destroye
             with _past_a_full_disk():
                 names = {name, host.record.name if host.record else name}
                 stack.enter_context(master.records.hold(names))
+            host, carried = abandoning.run(master, host)
             destroyed = _Destruction(master, host, recorded_key_only).run()
+            destroyed.result.update(abandoning.with_remaining(destroyed.result, carried))
     except (Exception, SystemExit) as error:
         with interrupts.held():
             master.events.failed(name, "destroy", failures.describe(error), place)

@@ -10,6 +10,8 @@ from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.ec2.choices import Choice
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.lookups import Lookups
+from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.lifecycle.new_host import NewHost
 from saltext_ec2xacct.lifecycle.sending import Sender
@@ -22,7 +24,10 @@ _RESUMABLE = 3600
 
 
 class Launcher:
-    """``planned`` is the host as it stood once its name was held."""
+    """``planned`` is the host as it stood once its name was held.
+
+    If its record has a ``replacement``, the launch is the successor's, and goes on that record.
+    """
 
     def __init__(self, new: NewHost, lookups: Lookups, planned: Host) -> None:
         self.new, self.lookups, self.planned = new, lookups, planned
@@ -45,6 +50,8 @@ class Launcher:
             self.new.check_deployable(instance)
         self.new.kept = instance.id
         record = self.master.records.of_instance(instance)
+        if record and record.replacement:
+            raise Failure(join.half_replaced(record))
         record = record or Record.of(instance, self.new.alias, "adopted")
         record.origin = record.origin if record.ours else "adopted"
         if record.finished:  # An unfinished deploy is resumed, so that the host keeps its key.
@@ -61,7 +68,7 @@ class Launcher:
     def _interrupted_launch(self) -> Record | None:
         """Give the record of a launch to resume. Settle one that cannot be resumed any more."""
         record = self.planned.record
-        if record is None or self._is_elsewhere(record):
+        if record is None or record.replacement or self._is_elsewhere(record):
             return None
         found = instances.launched_with(self.account, record.token)
         if found and all(map(launch.died_for_capacity, found)):
@@ -79,7 +86,10 @@ class Launcher:
 
     def _open_launch(self, choice: Choice) -> Record:
         new, master = self.new, self.master
-        if self.earlier:
+        if (record := self.planned.record) and record.replacement:
+            record.token, record.attempt_token = master.new_token(), ""
+            record.spot_request_id, record.replacement.unanswered_since = None, time.time()
+        elif self.earlier:
             record = copy.deepcopy(self.earlier)
             master.keys.remove(str(record.minion_id), record.public_key)
         else:
@@ -97,7 +107,8 @@ class Launcher:
         """Record the create, and accept the minion's key if that displaces no other."""
         host, keys = self.new.host, self.master.keys
         record.stack = host.stack or (record.stack if record.name == self.new.name else None)
-        record.name, record.phase, record.launched_at = self.new.name, "creating", time.time()
+        record.name, record.launched_at = self.new.name, time.time()
+        record.phase = "replacing" if record.replacement else "creating"
         record.profile = host.vm.get("profile") or record.profile
         # The key of an adopted instance stays its key until a deploy replaces it.
         if not keys.holds(str(record.minion_id), record.public_key):

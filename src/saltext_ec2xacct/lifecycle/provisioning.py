@@ -171,7 +171,7 @@ class Provisioner:
     def _finish(self, instance: Instance, changed: bool) -> Node:
         cache, spec = self.master.cache, self.spec
         try:
-            self.record.phase = "ready"
+            self.record.phase = "replacing" if self.record.replacement else "ready"
             self.master.records.write(self.record)
             if changed or spec.adopt or spec.interfaces:
                 instance = instances.by_id(self.account, instance.id) or instance

@@ -7,6 +7,7 @@ and forgets an ended one. The record also decides which hosts are ours and who g
 import dataclasses
 import json
 import time
+import types
 import typing
 import uuid
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from typing import Literal
 
 from saltext_ec2xacct.ec2.choices import Choice
 from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.ec2.parts import Part
 from saltext_ec2xacct.master import minion_keys
 
 FORMAT = 2
@@ -25,7 +27,9 @@ LAG = 300
 #: How a host came to be on record. Only a destroy records a ``stranger``, so that it can finish.
 Origin = Literal["launched", "adopted", "enrolled", "stranger"]
 #: A ``destroyed`` record is kept only so that other masters learn which keys it retired.
-Phase = Literal["creating", "ready", "destroyed"]
+Phase = Literal["creating", "ready", "replacing", "destroyed"]
+#: How far a replacement has got. Up to ``checking`` it can still turn to ``returning``.
+Stage = Literal["stopping", "launching", "checking", "committed", "returning"]
 
 
 def stack_term(stack: str) -> str:
@@ -40,6 +44,32 @@ class RetiredKey:
     minion_id: str
     public_key: str
     retired_at: float
+
+
+@dataclass
+class Replacement:
+    """A replacement under way. The record's own fields follow the instance that is in use."""
+
+    stage: Stage
+    #: Marks its snapshots.
+    token: str
+    old_instance_id: str
+    old_token: str
+    old_spot_request_id: str | None
+    old_launched_at: float
+    old_public_key: str | None
+    old_profile: str | None
+    was_running: bool
+    #: Whether the old minion answered at the start, and so must answer if it is given back.
+    answered: bool
+    #: What moves to the successor, as the old instance had it once it had stopped.
+    parts: list[Part] = field(default_factory=list)
+    snapshots: list[str] = field(default_factory=list)
+    #: These name the successor once the record has gone back to the old instance.
+    new_instance_id: str | None = None
+    new_token: str = ""
+    #: When the successor's launch was sent, for as long as its outcome is unknown.
+    unanswered_since: float | None = None
 
 
 @dataclass
@@ -75,6 +105,8 @@ class Record:
     addresses_lent: bool = False
     #: While a resize has the instance stopped: its ``launchTime``, which any start changes.
     stopped_for_resize: str | None = None
+    #: Set while the phase is ``replacing``.
+    replacement: Replacement | None = None
     #: The stored version that this one was read as, or None for a record that is not stored yet.
     revision: str | None = field(default=None, compare=False)
 
@@ -91,7 +123,7 @@ class Record:
 
     @property
     def finished(self) -> bool:
-        return self.phase != "creating"
+        return self.phase not in ("creating", "replacing")
 
     @property
     def age(self) -> float:
@@ -107,18 +139,29 @@ class Record:
     def terms(self) -> set[str]:
         """The texts by which a store finds this record."""
         stack = self.stack and stack_term(self.stack)
-        known = (self.name, self.minion_id, self.instance_id, self.token, stack)
+        known = [self.name, self.minion_id, self.instance_id, self.token, stack]
+        if under_way := self.replacement:
+            known += [under_way.old_instance_id, under_way.new_instance_id, under_way.new_token]
         return set() if self.phase == "destroyed" else set(filter(None, known))
 
     def describes(self, instance: Instance) -> bool:
         """Tell whether this is the instance's record, by nothing that a tag can change."""
         return self.instance_id == instance.id if self.instance_id else self.launched(instance)
 
-    def launched(self, instance: Instance) -> bool:
-        """Tell whether this record's launch made the instance."""
+    def includes(self, instance: Instance) -> bool:
+        """Tell whether the instance is the host's, of which a replacement gives it two."""
+        if not (under_way := self.replacement):
+            return self.describes(instance)
+        ids = (self.instance_id, under_way.old_instance_id, under_way.new_instance_id)
+        tokens = {self.token, under_way.new_token} - {under_way.old_token, ""}
+        return instance.id in ids or any(self.launched(instance, token) for token in tokens)
+
+    def launched(self, instance: Instance, token: str = "") -> bool:
+        """Tell whether this record's launch, or the one with this token, made the instance."""
+        token = token or self.token
         # Anyone can copy a client token, but EC2 launches it only once in an account and region.
         here = self.region == instance.region and self.account_id in (None, instance.account_id)
-        return here and bool(self.token) and self.token == instance.client_token
+        return here and bool(token) and token == instance.client_token
 
     def holds(self, minion_id: str, public_key: str | None) -> bool:
         """Tell whether exactly this key, under this id, is the host's."""
@@ -161,6 +204,8 @@ def decode(content: bytes) -> Record:
 def _typed(value: Any, kind: Any, where: str) -> Any:
     """Convert a JSON value to a field's type. A key that a later release added is passed over."""
     origin, choices = typing.get_origin(kind), typing.get_args(kind)
+    if origin is types.UnionType and choices[1:] == (types.NoneType,):
+        return None if value is None else _typed(value, choices[0], where)
     if dataclasses.is_dataclass(kind) and isinstance(value, dict):
         own = (one for one in dataclasses.fields(kind) if one.name in value)
         try:

@@ -66,7 +66,7 @@ class Reader(abc.ABC):
     def of_instance(self, instance: Instance) -> Record | None:
         """Give an instance's record, whatever the instance is named now."""
         terms = filter(None, (instance.id, instance.client_token))
-        return next((r for term in terms for r in self.find(term) if r.describes(instance)), None)
+        return next((r for term in terms for r in self.find(term) if r.includes(instance)), None)
 
 
 class Snapshot(Reader):

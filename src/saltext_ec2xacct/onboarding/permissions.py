@@ -30,6 +30,14 @@ _POWER = _ec2("StartInstances", "StopInstances", "RebootInstances")
 
 _PLAN = _ec2("DescribeImages", "DescribeInstanceTypes", "DescribeSubnets") | {"kms:DescribeKey"}
 
+_APPLY = (
+    _PLAN
+    | _ec2("ModifyInstanceAttribute", "ModifyInstanceMetadataOptions", "ModifyVolume")
+    | _ec2("ModifyNetworkInterfaceAttribute", "StartInstances", "StopInstances")
+    | _ec2("AssociateIamInstanceProfile", "ReplaceIamInstanceProfileAssociation")
+    | _ec2("DescribeIamInstanceProfileAssociations", "DisassociateIamInstanceProfile")
+)
+
 #: Commands that no profile implies.
 COMMANDS = {
     "power": _POWER,
@@ -49,11 +57,12 @@ COMMANDS = {
     # A prune releases addresses and cancels spot requests only where a profile makes them.
     "audit": _ec2("DescribeNetworkInterfaces"),
     "plan": _PLAN,
-    "apply": _PLAN
-    | _ec2("ModifyInstanceAttribute", "ModifyInstanceMetadataOptions", "ModifyVolume")
-    | _ec2("ModifyNetworkInterfaceAttribute", "StartInstances", "StopInstances")
-    | _ec2("AssociateIamInstanceProfile", "ReplaceIamInstanceProfileAssociation")
-    | _ec2("DescribeIamInstanceProfileAssociations", "DisassociateIamInstanceProfile"),
+    "apply": _APPLY,
+    "replace": _APPLY
+    | _ec2("AttachVolume", "DetachVolume", "AttachNetworkInterface", "DetachNetworkInterface")
+    | _ec2("AssociateAddress", "DescribeNetworkInterfaces", "DescribeInstanceStatus")
+    | _ec2("CreateSnapshot", "DeleteSnapshot", "DescribeSnapshots", "DescribeAvailabilityZones")
+    | _ec2("DescribeSpotInstanceRequests"),
     "ssm": {"ssm:DescribeAssociation", "ssm:ListAssociations"},
 }
 

@@ -27,7 +27,7 @@ def by_alias(
     extra = Needs(
         actions={action for name in commands for action in permissions.COMMANDS[name]},
         kms_keys=set(map(_kms_key, arguments.some(args["kms_keys"], "kms_keys"))),
-        resizes="apply" in commands,
+        resizes=not {"apply", "replace"}.isdisjoint(commands),
         documents={
             permissions.association(name, "ssm_documents")
             for name in arguments.some(args["ssm_documents"], "ssm_documents")

@@ -3,7 +3,7 @@
 from saltext_ec2xacct.output import _hosts
 from saltext_ec2xacct.output._layout import Report
 
-_CHANGES = ("created", "finished", "adopted", "updated", "destroyed")
+_CHANGES = ("created", "finished", "adopted", "updated", "replaced", "restored", "destroyed")
 
 
 def write(report: Report) -> list[str]:
@@ -19,4 +19,8 @@ def _explain(row: Report) -> list[str]:
         lines += _hosts.difference(applied, with_how=False)
     for left in row.get("differences", ()):
         lines += _hosts.difference(left, "not applied: ")
+    if facts := row.get("replacement"):
+        # A rehearsal has no successor to show, and so says what a plan does.
+        rehearsed = facts["old_id"] == row["id"]
+        lines += _hosts.replacement(row) if rehearsed else [f"    in place of {facts['old_id']}"]
     return lines

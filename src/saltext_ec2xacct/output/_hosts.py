@@ -107,6 +107,17 @@ def dropped(row: Report) -> list[str]:
     return beneath(f"Left in AWS: {', '.join(row['remaining'])}.") if row.get("remaining") else []
 
 
+def replacement(row: Report) -> list[str]:
+    """Show what a successor is made of, and what it takes over."""
+    if not (facts := row.get("replacement")):
+        return []
+    return [
+        *launch(facts),
+        *beneath(f"carried over: {', '.join(['name', 'minion id', *facts['carried']])}"),
+        *beneath(f"not carried over: {', '.join(facts['not_carried'])}"),
+    ]
+
+
 def _value(value: object) -> str:
     if isinstance(value, list):
         return plain(", ".join(map(str, value)))

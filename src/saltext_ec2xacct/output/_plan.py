@@ -30,4 +30,4 @@ def _explain(row: Report) -> list[str]:
     for found in row.get("differences", ()):
         left = found["setting"] in row.get("left", ())
         lines += _hosts.difference(found, "not in the plan: " if left else "")
-    return lines
+    return lines + _hosts.replacement(row)

@@ -9,6 +9,7 @@ from saltext_ec2xacct.config.cloud_files import CloudFiles
 from saltext_ec2xacct.deploy import minion
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.reconcile import execution
+from saltext_ec2xacct.reconcile import flags
 from saltext_ec2xacct.reconcile import plan
 from saltext_ec2xacct.reconcile import saved_plans
 from saltext_ec2xacct.reconcile import selection
@@ -45,18 +46,27 @@ def row(step: Step, result: Result) -> dict[str, object]:
     if step.unwanted:
         return planned | _of_destroy(result) | {"notes": plan.notes(step)}
     choice = result.data.get("choice") if "create" in result.done and result.data else None
+    if "replace" in result.done and step.proposal:
+        sizes = {"size": step.proposal.launch.size, "image": step.proposal.launch.image}
     return planned | {
         **sizes,
         **({"size": choice.get("size")} if choice else {}),
         "choice": choice,
         "status": "failed" if result.verdict not in (None, "skipped") else result.status,
         "id": result.instance_id if result.done else planned["id"],
+        "replacement": planned["replacement"] if "replace" in result.done else None,
         "ours": planned["ours"] or "adopt" in result.done,
         "applied": [difference.row() for difference in result.changed],
         "differences": [difference.row() for difference in result.left],
-        "notes": plan.notes(step),
+        "notes": notes(step, result),
         "error": result.message if result.verdict else None,
     }
+
+
+def notes(step: Step, result: Result) -> list[str]:
+    """Give what is worth knowing of a host. What the plan said before a replacement is not."""
+    outdated = "replace" in result.done or "recover" in step.acts
+    return [*([] if outdated else plan.notes(step)), *result.notes]
 
 
 def _of_destroy(result: Result) -> dict[str, object]:
@@ -69,6 +79,7 @@ def _of_destroy(result: Result) -> dict[str, object]:
         "remaining": [
             *outlived.get("remaining_volumes", ()),
             *outlived.get("remaining_interfaces", ()),
+            *outlived.get("remaining_snapshots", ()),
             *(address["publicIp"] for address in outlived.get("remaining_eips", ())),
         ],
         "error": result.message if result.verdict else None,
@@ -93,12 +104,15 @@ def carry_out(
         config.opts.get("pool_size") or config.concurrency, "Cloud option pool_size", 1
     )
     busy = [step for step in steps if step.acts and step.acts != ["resize"] and not step.verdict]
-    workers = most if most > 1 and len(busy) > 1 else 0
-    config.opts.update({**_DEPLOY_OPTIONS, **config.opts, "parallel": bool(workers)})
+    workers = most if most > 1 and sum(step.acts != ["replace"] for step in busy) > 1 else 0
+    at_once = flags.batch(args)
+    config.opts.update({**_DEPLOY_OPTIONS, **config.opts, "parallel": bool(workers) or at_once > 1})
     for step in busy:
         _prepare_deploy(step)
     with interrupts.caught():
-        return stacks.destroys_last(steps, lambda some: execution.run(master, some, workers))
+        return stacks.destroys_last(
+            steps, lambda some: execution.run(master, some, workers, at_once=at_once)
+        )
 
 
 def _prepare_deploy(step: Step) -> None:

@@ -11,6 +11,8 @@ from saltext_ec2xacct.lifecycle import create
 from saltext_ec2xacct.lifecycle import destroy
 from saltext_ec2xacct.master.events import Place
 from saltext_ec2xacct.master.master import Master
+from saltext_ec2xacct.reconcile import proposals
+from saltext_ec2xacct.reconcile import rolling
 from saltext_ec2xacct.reconcile import steps as planner
 from saltext_ec2xacct.reconcile.results import Result
 from saltext_ec2xacct.reconcile.steps import Step
@@ -30,6 +32,12 @@ def rehearse(steps: Sequence[Step]) -> list[Result]:
             result.done = [act for act in step.acts if act not in ("update", "resize")]
             ways = {"in_place", "stop"} if "resize" in step.acts else {"in_place"}
             due = [difference for difference in step.differences if difference.how in ways]
+            if "replace" in step.acts:
+                kept = proposals.outlasting(step.host.instance, step.differences)
+                result.note([found for found in step.differences if found not in kept])
+                due = [difference for difference in due if difference in kept]
+            if "recover" in step.acts and planner.goes_on(step):
+                result.done.append("replace")
             result.note([difference for difference in due if not difference.refused])
             if refusals := [difference.refusal for difference in due if difference.refused]:
                 result.verdict, result.message = "failed", " ".join(refusals)
@@ -41,8 +49,12 @@ def run(
     steps: Sequence[Step],
     workers: int = 0,
     on_failure: Callable[[str], None] | None = None,
+    at_once: int = 1,
 ) -> list[Result]:
-    """Give each step's result, in order. With no ``workers``, all run in this process."""
+    """Give each step's result, in order. With no ``workers``, all run in this process.
+
+    ``at_once`` is how many hosts may be down to be replaced.
+    """
     results = _before(steps)
     for result in results.values() if on_failure else ():
         if result.verdict and on_failure:
@@ -51,7 +63,7 @@ def run(
     tasks = [
         batch.Task(label, functools.partial(_work, master, step, results[label]), step.requires)
         for label, step in due.items()
-        if step.acts != ["resize"]
+        if step.acts not in (["resize"], ["replace"])
     ]
     if workers:
         master.events.prepare_for_workers()
@@ -67,6 +79,7 @@ def run(
             place = Place(result.account_id, result.region)
             master.events.failed(due[label].host.name, due[label].acts[0], outcome.message, place)
     _resize_in_turn(master, [(s, results[label]) for label, s in due.items() if "resize" in s.acts])
+    rolling.run(master, steps, results, at_once)
     return list(results.values())
 
 
@@ -84,6 +97,8 @@ def _before(steps: Sequence[Step]) -> dict[str, Result]:
 def _work(master: Master, step: Step, result: Result) -> Result:
     if "create" in step.acts:
         return _create(master, step, result)
+    if "recover" in step.acts:
+        return rolling.recover(master, step, result)
     if "destroy" not in step.acts:
         return Updater(master, step, result).update()
     destroyed = destroy.run(master, step.host)

@@ -17,6 +17,7 @@ from saltext_ec2xacct.fleet.survey import Found
 from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts import lookup
 from saltext_ec2xacct.hosts import search
+from saltext_ec2xacct.hosts import standbys
 from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.master.master import Master
 
@@ -36,6 +37,7 @@ def strays(master: Master, whole_map: Map, aliases: Collection[str]) -> list[Hos
     everything = master.config.option("hard_map_everything")
     known, survey = lookup.sources(master), search.everything(master.config)
     search.refuse(survey.missed(aliases), "Nothing was created or destroyed.")
+    survey = standbys.hidden(known.records, survey)
     if master.config.location_moved:  # A namesake could be in a region that -L has hidden.
         names = {found.instance.name for found in survey.found} - mapped
         hidden = search.find(master.config, sorted(names), also=master.config.usual_regions())

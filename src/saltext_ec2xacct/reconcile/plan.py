@@ -96,7 +96,8 @@ def make(
     also: Collection[Act] = (),
 ) -> list[Step]:
     """Plan hosts for plan, apply or the state. A rehearsal waits for no other command."""
-    allowed = [*flags.allowed(args), *also]
+    allowed, picked = [*flags.allowed(args), *also], flags.picked(args, chosen.hosts)
+    flags.batch(args)  # A plan must not be saved with a value that its apply would refuse.
     hosts = lookup.wanted(master, chosen.hosts, detail=True, wait=not rehearsal)
     search.warn_of_unused(hosts[0].sources.survey, {host.config.ours.alias for host in hosts})
     planned = steps.for_wanted(
@@ -104,6 +105,7 @@ def make(
         hosts,
         allowed,
         rehearsal=rehearsal,
+        picked=picked,
         in_other_drivers=lambda: cloud_files.names_in_other_drivers(master.config),
     )
     for step in planned:
@@ -124,7 +126,7 @@ def row(step: Step) -> dict[str, object]:
     if step.unwanted:
         return stacks.row(step)
     host, failed = step.host, step.verdict not in (None, "skipped")
-    instance = host.instance if host.status in ("live", "unfinished") else None
+    instance = host.instance if host.status in ("live", "unfinished", "replacing") else None
     subject = instance or (None if failed else step.launch)
     return {
         "name": host.name,
@@ -141,6 +143,7 @@ def row(step: Step) -> dict[str, object]:
         "ours": host.ours or instance is None,
         **({"adoption": step.adoption.row()} if step.adoption else {}),
         "differences": [difference.row() for difference in step.differences],
+        "replacement": step.proposal and step.proposal.row(),
         "notes": [*notes(step), step.error] if step.verdict == "skipped" else notes(step),
         "error": step.error if failed else None,
     }
@@ -148,6 +151,9 @@ def row(step: Step) -> dict[str, object]:
 
 def notes(step: Step) -> list[str]:
     """Give what is worth knowing of a host, and is no difference."""
+    if "recover" in step.acts:
+        then = "finishes it, if its successor is well" if steps.goes_on(step) else "goes back"
+        return [f"Its replacement has not ended. Apply {then}."]
     if step.inspection is None:
         return stacks.notes(step) if step.unwanted else list(step.notes)
     return [
@@ -160,6 +166,8 @@ def notes(step: Step) -> list[str]:
 def _status(step: Step) -> str:
     if "create" in step.acts:
         return "create"
-    if step.host.status == "unfinished":
+    if "replace" in step.acts:
+        return "replace"
+    if step.host.status in ("unfinished", "replacing"):
         return "unfinished"
     return "differs" if step.differences else "as_configured"

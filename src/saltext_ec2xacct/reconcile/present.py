@@ -9,14 +9,13 @@ from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.reconcile import apply
 from saltext_ec2xacct.reconcile import membership
-from saltext_ec2xacct.reconcile import plan
 from saltext_ec2xacct.reconcile import selection
 from saltext_ec2xacct.reconcile.results import Result
 from saltext_ec2xacct.reconcile.steps import Step
 from saltext_ec2xacct.runtime import failures
 
 #: These would pass for settings of the host, and be ignored.
-_OF_THE_RUNNER = ("allow_destroy", "plan", "save")
+_OF_THE_RUNNER = ("allow_destroy", "plan", "save", "replace", "batch")
 _OBSTACLES = {"stop": "needs allow_stop: True", "new_instance": "needs a new instance"}
 
 
@@ -47,7 +46,7 @@ def run(opts: Document, args: arguments.Given, overrides: Document) -> dict[str,
         "name": args["name"],
         "result": False if result.verdict else None if test and result.has_changes else True,
         "changes": _changes(step, result),
-        "comment": "\n".join([summary, *left, *plan.notes(step)]),
+        "comment": "\n".join([summary, *left, *apply.notes(step, result)]),
         **({"warnings": left} if left else {}),
     }
 
@@ -59,6 +58,13 @@ def _changes(step: Step, result: Result) -> dict[str, object]:
         shown = {key: row[key] for key in ("id", "account_id", "region", "size", "image")}
         shown |= {"choice": row["choice"]} if row["choice"] else {"choices": row["choices"]}
         changes["instance"] = {"old": None, "new": values.without_unset(shown)}
+    if "replace" in result.done:
+        under_way = step.host.record and step.host.record.replacement
+        old = under_way.old_instance_id if under_way else step.host.instance.id
+        new = None if result.instance_id == old else result.instance_id
+        changes["instance"] = {"old": {"id": old}, "new": {"id": new}}
+    elif "recover" in result.done:
+        changes["restored"] = {"old": False, "new": True}
     for key, act in (("finished", "finish"), ("adopted", "adopt")):
         if act in result.done:
             changes[key] = {"old": False, "new": True}

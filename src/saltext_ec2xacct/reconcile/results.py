@@ -14,6 +14,8 @@ from saltext_ec2xacct.reconcile.steps import Verdict
 _STATUSES: dict[Act, str] = {
     "destroy": "destroyed",
     "create": "created",
+    "replace": "replaced",
+    "recover": "restored",
     "finish": "finished",
     "adopt": "adopted",
 }
@@ -34,6 +36,8 @@ class Result:
     changed: list[Difference] = field(default_factory=list)
     #: The differences that remain.
     left: list[Difference] = field(default_factory=list)
+    #: What else became of it, such as the snapshots that are left.
+    notes: list[str] = field(default_factory=list)
     verdict: Verdict | None = None
     message: str = ""
     seconds: float = 0

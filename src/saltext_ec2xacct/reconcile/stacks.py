@@ -65,7 +65,7 @@ def _dropped(master: Master, stack: str, whole_map: Map) -> list[Host]:
 
 
 def _reason_to_spare(host: Host, stack: str, own_machine: Collection[str]) -> str | None:
-    if host.status not in ("live", "unfinished"):
+    if host.status not in ("live", "unfinished", "replacing"):
         return None
     if host.stack != stack:
         return f"it has been renamed to {host.instance.name}"

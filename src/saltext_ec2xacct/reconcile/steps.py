@@ -1,7 +1,8 @@
 """The one planner: which steps bring each host to where a command wants it.
 
 Commands differ only in the acts that they allow. ``salt-cloud -p`` and ``-m`` allow ``create``,
-and apply also ``finish`` and ``update``, and on request ``adopt`` and ``resize``.
+and apply also ``finish``, ``recover`` and ``update``, and on request ``adopt``, ``resize`` and
+``replace``. To ``recover`` is to end a replacement that an earlier run began.
 """
 
 import dataclasses
@@ -25,13 +26,17 @@ from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.reconcile import adoption
 from saltext_ec2xacct.reconcile import inspection
 from saltext_ec2xacct.reconcile import membership
+from saltext_ec2xacct.reconcile import proposals
 from saltext_ec2xacct.reconcile import selection
 from saltext_ec2xacct.reconcile.adoption import Adoption
 from saltext_ec2xacct.reconcile.differences import Difference
 from saltext_ec2xacct.reconcile.inspection import Inspection
+from saltext_ec2xacct.reconcile.proposals import Proposal
 
 #: ``compare`` is only ever allowed: with it, a host that needs adoption does not fail.
-Act = Literal["compare", "create", "finish", "adopt", "update", "resize", "destroy"]
+Act = Literal[
+    "compare", "create", "finish", "adopt", "update", "resize", "replace", "recover", "destroy"
+]
 #: Why a host is not, or will not be, as the command wants it. Each fails the command.
 Verdict = Literal["failed", "skipped", "name taken", "unfinished"]
 
@@ -61,6 +66,10 @@ class Step:
     adoption: Adoption | None = None
     #: For a host to create: what is worth knowing.
     notes: list[str] = field(default_factory=list)
+    #: For a host to replace.
+    proposal: Proposal | None = None
+    #: Whether ``replace=`` names it, so that it is replaced even if it is as configured.
+    picked: bool = False
     verdict: Verdict | None = None
     error: str = ""
     #: Whether the error is a mistake in the host's settings.
@@ -96,14 +105,17 @@ def for_wanted(
     *,
     rehearsal: bool = False,
     readopt: bool = False,
+    picked: Collection[str] = (),
     in_other_drivers: Callable[[], Mapping[str, str]] = dict,
 ) -> list[Step]:
     """Plan the hosts that a profile, a map or a state describes. Nothing is changed.
 
     ``rehearsal`` also checks what a create leaves to its launch. With ``readopt``, a host may be
-    created on the very instance that has its name already.
+    created on the very instance that has its name already. ``picked`` names hosts to replace.
     """
     steps = [Step(host, allowed, requires=selection.required_by(host.config)) for host in hosts]
+    for step in (step for step in steps if {step.host.label, step.host.name} & {*picked}):
+        step.picked, step.allowed = True, [*allowed, "replace"]
     free = [step for step in steps if creation.is_free(step.host, readopt)]
     foreign = in_other_drivers() if free else {}
     for step in free:
@@ -114,15 +126,23 @@ def for_wanted(
     _prepare(master, [s for s in free if s.host.config.provider and not s.verdict], rehearsal)
     if "adopt" in allowed:
         _plan_adoptions(master, [s for s in steps if s.host.status == "live"])
-    if "update" in allowed:
-        _inspect(master, [s for s in steps if s.host.status in ("live", "unfinished")])
+    for_existing(master, steps)
+    hold_back(steps)
+    return steps
+
+
+def for_existing(master: Master, steps: Sequence[Step]) -> None:
+    """Choose the acts of those steps that have none yet."""
+    live = [s for s in steps if s.host.status in ("live", "unfinished") and "update" in s.allowed]
+    if live:
+        _inspect(master, live)
     for step in steps:
-        if not {"adopt", "compare"} & {*allowed} and (objection := membership.objection(step.host)):
+        may_move = {"adopt", "compare"} & {*step.allowed}
+        if not may_move and (objection := membership.objection(step.host)):
             step.refuse("failed", objection)
         if not (step.acts or step.verdict):
             decide(step)
-    hold_back(steps)
-    return steps
+    _propose(master, [step for step in steps if "replace" in step.acts])
 
 
 def for_unwanted(hosts: Iterable[Host]) -> list[Step]:
@@ -137,31 +157,49 @@ def for_unwanted(hosts: Iterable[Host]) -> list[Step]:
 def decide(step: Step) -> None:
     """Choose the acts for a wanted host that is not to be created, or the reason against any."""
     host, allowed = step.host, step.allowed
-    if host.status not in ("live", "unfinished"):
+    if host.status == "replacing" and "recover" in allowed:
+        step.acts = ["recover"]
+    elif host.status == "elsewhere" and "replace" in allowed:
+        step.refuse("name taken", f"{host.problem} A replacement cannot change its account.")
+    elif host.status not in ("live", "unfinished"):
         step.refuse("name taken" if host.status == "elsewhere" else "failed", host.problem)
     elif host.status == "unfinished" and "finish" not in allowed:
         step.refuse("unfinished", f"{host.problem} ec2xacct.apply finishes it.")
-    elif step.differences and not (host.ours or step.adoption or "compare" in allowed):
+    elif (step.differences or step.picked) and not (
+        host.ours or step.adoption or "compare" in allowed
+    ):
+        why = "differs from its settings" if step.differences else "is to be replaced"
         step.refuse(
             "failed",
-            f"{host.name} differs from its settings, but {host.instance.id} is not on this "
+            f"{host.name} {why}, but {host.instance.id} is not on this "
             "master's record. To take it over, apply with adopt=True.",
         )
     else:
         ways = {difference.how for difference in step.differences}
+        replacing = "replace" in allowed and bool(
+            step.picked or proposals.reasons(host.instance, step.differences)
+        )
         due: dict[Act, bool] = {
             "finish": host.status == "unfinished",
             "adopt": step.adoption is not None,
-            "update": "in_place" in ways,
-            "resize": "stop" in ways,
+            # The old instance stays as it is, for it may be given back.
+            "update": "in_place" in ways and not replacing,
+            "resize": "stop" in ways and not replacing,
+            "replace": replacing,
         }
         step.acts = [act for act in due if due[act] and act in allowed]
+
+
+def goes_on(step: Step) -> bool:
+    """Tell whether a replacement that was cut short has got far enough to be finished."""
+    under_way = step.host.record and step.host.record.replacement
+    return bool(under_way and under_way.stage in ("checking", "committed"))
 
 
 def hold_back(steps: Sequence[Step]) -> None:
     """Skip each host that would be brought up before a host that it requires."""
     by_label = {step.host.label: step for step in steps}
-    for step in (s for s in steps if {"create", "finish"} & {*s.acts} and not s.verdict):
+    for step in (s for s in steps if {"create", "finish", "replace"} & {*s.acts} and not s.verdict):
         for label in step.requires:
             if label in by_label and (reason := _why_not_up(by_label[label])):
                 step.refuse(
@@ -178,6 +216,7 @@ def _why_not_up(step: Step) -> str | None:
     if step.verdict:
         return "which is not up"
     starting = "update" in step.acts and any(d.setting == "state" for d in step.differences)
+    starting |= "recover" in step.acts
     if host.found and host.instance.state not in ("pending", "running") and not starting:
         return f"which is {host.instance.state}"
     return None
@@ -198,6 +237,16 @@ def _plan_adoptions(master: Master, steps: Sequence[Step]) -> None:
             step.refuse("failed", one)
         elif one.changes:
             step.adoption = one
+
+
+def _propose(master: Master, steps: Sequence[Step]) -> None:
+    bases = [step.inspection.basis if step.inspection else None for step in steps]
+    due = [(s.host, basis[1] if basis else None) for s, basis in zip(steps, bases, strict=True)]
+    for step, found in zip(steps, proposals.of(master, due), strict=True):
+        if isinstance(found, Failure):
+            step.refuse("failed", found)
+        else:
+            step.proposal = found
 
 
 def _inspect(master: Master, steps: Sequence[Step]) -> None:

@@ -43,7 +43,8 @@ class Updater:
                 differences = self._compare()
                 self._check_stack()
                 self._enter_stack()
-                self._change(differences)
+                if "replace" not in self.step.acts:
+                    self._change(differences)
         except (Exception, SystemExit) as error:
             raise batch.Partial(failures.describe(error), self.result) from error
         return self.result

@@ -22,6 +22,9 @@ def plan(
     allow_stop: object = ABSENT,
     adopt: object = ABSENT,
     allow_destroy: object = ABSENT,
+    allow_replace: object = ABSENT,
+    replace: object = ABSENT,
+    batch: object = ABSENT,
     *extra: object,
     **unknown: object,
 ) -> object:
@@ -66,6 +69,10 @@ def plan(
     allow_stop, adopt, allow_destroy
         As for ``ec2xacct.apply``. They decide what ``save`` writes.
 
+    allow_replace, replace, batch
+        The same. With either of the first two, the plan shows what each replacement would carry
+        over, or why it is refused.
+
     The result's ``destroy`` lists what ``hard`` found. ``saved`` is the file that was written, and
     ``plan`` its id. Each item of ``hosts`` has:
 
@@ -73,8 +80,11 @@ def plan(
       and ``image``: the instance, or what would be launched.
     - ``choices``: what a create would try in turn, if there are several. Each has ``size``,
       ``subnet``, ``zone`` and ``market``. In an apply's result, ``choice`` is the one used.
-    - ``status``: ``create``, ``as_configured``, ``unfinished``, ``differs`` or ``failed``; and
-      for a host that the map has dropped ``destroy``, or ``kept`` if a saved plan leaves it.
+    - ``status``: ``create``, ``as_configured``, ``unfinished``, ``differs``, ``replace`` or
+      ``failed``; and for a host that the map has dropped ``destroy``, or ``kept`` if a saved plan
+      leaves it.
+    - ``replacement``: for a host to replace, ``old_id``, the successor's ``size`` and ``image``,
+      ``carried`` and ``not_carried``.
     - ``differences``: each with ``setting``, ``old``, ``new``, ``how`` (``in_place``, ``stop`` or
       ``new_instance``), ``note`` and ``refused``.
     - ``left``: with ``save``, the settings whose differences the plan leaves.
@@ -88,6 +98,7 @@ def plan(
     given = {"map": map, "profile": profile, "names": names, "provider": provider}
     given |= {"hard": hard, "stack": stack, "save": save, "detailed_exitcode": detailed_exitcode}
     given |= {"allow_stop": allow_stop, "adopt": adopt, "allow_destroy": allow_destroy}
+    given |= {"allow_replace": allow_replace, "replace": replace, "batch": batch}
     return _entry.run(globals(), "plan", extra, unknown, **given)
 
 
@@ -102,13 +113,16 @@ def apply(
     stack: object = ABSENT,
     allow_destroy: object = ABSENT,
     plan: object = ABSENT,
+    allow_replace: object = ABSENT,
+    replace: object = ABSENT,
+    batch: object = ABSENT,
     *extra: object,
     **unknown: object,
 ) -> object:
     """Create the hosts that are missing, finish interrupted creates, and update those that differ.
 
-    Stops or destroys a host only if a flag allows it. Needs what ``ec2xacct.policy also=apply``
-    prints.
+    Stops, replaces or destroys a host only if a flag allows it. Needs what
+    ``ec2xacct.policy also=apply`` prints, or ``also=replace`` to replace.
 
     CLI Example:
 
@@ -116,6 +130,7 @@ def apply(
 
         salt-run ec2xacct.apply map=/etc/salt/web.map
         salt-run ec2xacct.apply profile=prod-web names=web1 allow_stop=True
+        salt-run ec2xacct.apply map=/etc/salt/web.map allow_replace=True batch=2
 
     map, profile, names, provider
         The hosts, as for ``ec2xacct.plan``.
@@ -141,8 +156,18 @@ def apply(
         A file from ``ec2xacct.plan save=FILE``: do exactly that, or nothing. Beside it, only
         ``test`` is taken, and ``map`` if the map lies elsewhere now.
 
+    allow_replace
+        ``True`` to replace the hosts that need a new instance. The first failure halts the roll.
+
+    replace
+        Hosts to replace even if they are as configured, as for a newer image under their pattern.
+
+    batch
+        How many hosts are replaced at once. The default is 1.
+
     The result is like a plan's. A ``status`` is ``created``, ``finished``, ``adopted``,
-    ``updated``, ``unchanged``, ``destroyed``, ``kept``, ``skipped`` or ``failed``. ``applied`` has
+    ``updated``, ``replaced``, ``restored`` (a replacement that was cut short has gone back),
+    ``unchanged``, ``destroyed``, ``kept``, ``skipped`` or ``failed``. ``applied`` has
     the differences that were settled, and ``differences`` those that remain. ``remaining`` has the
     volumes, interfaces and addresses that outlive a destroyed host. ``changes`` says whether
     anything changed, or with ``test`` whether it would.
@@ -152,4 +177,5 @@ def apply(
     given = {"map": map, "profile": profile, "names": names, "provider": provider}
     given |= {"allow_stop": allow_stop, "adopt": adopt, "test": test}
     given |= {"stack": stack, "allow_destroy": allow_destroy, "plan": plan}
+    given |= {"allow_replace": allow_replace, "replace": replace, "batch": batch}
     return _entry.run(globals(), "apply", extra, unknown, **given)

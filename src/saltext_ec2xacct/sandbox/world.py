@@ -54,6 +54,8 @@ class Habits:
     late_disks: bool = False
     #: KMS keys with which a new volume vanishes.
     refused_keys: Collection[str] = ()
+    #: The ids of the images whose instances fail EC2's status checks.
+    impaired_images: Collection[str] = ()
     #: The most instances on a page.
     page_size: int = 1000
     #: Whether an empty page comes before each full one.

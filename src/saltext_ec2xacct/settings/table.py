@@ -8,6 +8,7 @@ from saltext_ec2xacct.settings import deploy_keys
 from saltext_ec2xacct.settings import launch_keys
 from saltext_ec2xacct.settings import main_keys
 from saltext_ec2xacct.settings import provider_keys
+from saltext_ec2xacct.settings import roll_keys
 from saltext_ec2xacct.settings import salt_keys
 from saltext_ec2xacct.settings.setting import Declared
 from saltext_ec2xacct.settings.setting import Scope
@@ -18,6 +19,7 @@ SECTIONS: Mapping[str, Declared] = {
     **provider_keys.SECTIONS,
     **launch_keys.SECTIONS,
     **deploy_keys.SECTIONS,
+    **roll_keys.SECTIONS,
     **main_keys.SECTIONS,
     **salt_keys.SECTIONS,
 }

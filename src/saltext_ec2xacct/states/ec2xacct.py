@@ -13,11 +13,12 @@ def present(
     allow_stop: object = False,
     adopt: object = False,
     stack: object = None,
+    allow_replace: object = False,
     **settings: object,
 ) -> object:
     """Create a host, finish its create, or update it, as ``salt-run ec2xacct.apply`` does.
 
-    What needs a stop that is not allowed, or a new instance, is left, with a warning. The
+    What needs a stop or a new instance that is not allowed is left, with a warning. The
     state's ``changes`` has the old and new value of each setting, under ``test=True`` too.
 
     .. code-block:: yaml
@@ -44,10 +45,14 @@ def present(
         The stack to note in its record. The state destroys nothing, but an apply of that stack
         with ``allow_destroy`` destroys the host unless its map names it.
 
+    allow_replace
+        ``True`` to replace the host if it needs a new instance. To halt a roll at its first
+        failure, give each state a ``require`` on the one before.
+
     settings
         Any other key overrides the profile's, as in a map.
 
-    Needs what ``ec2xacct.policy also=apply`` prints.
+    Needs what ``ec2xacct.policy also=apply`` prints, and ``also=replace`` to replace.
 
     .. versionadded:: 1.1.0
     """
@@ -57,4 +62,5 @@ def present(
     test = settings.pop("test", False) or opts.get("test") or False
     args = {"name": name, "profile": profile, "allow_stop": allow_stop, "adopt": adopt}
     overrides = {key: value for key, value in settings.items() if not key.startswith("__")}
-    return state.run(opts, args | {"stack": stack, "test": test}, overrides)
+    args |= {"stack": stack, "allow_replace": allow_replace, "test": test}
+    return state.run(opts, args, overrides)

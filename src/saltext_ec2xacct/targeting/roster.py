@@ -18,6 +18,7 @@ from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts import lookup
 from saltext_ec2xacct.hosts import ownership
 from saltext_ec2xacct.hosts import search
+from saltext_ec2xacct.hosts import standbys
 from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.master import local_master
 from saltext_ec2xacct.targeting import roster_entry
@@ -50,6 +51,7 @@ def entries(opts: Document, selection: Selection) -> dict[str, dict[str, object]
     master.config.check_providers()
     survey = search.everything(master.config)
     known = lookup.sources(master, master.records.snapshot())
+    survey = standbys.hidden(known.records, survey)
     known = dataclasses.replace(known, survey=survey, sought=None)
     hosts = [join.of_instance(known, found) for found in survey.found if found.instance.live]
     objections = _objections(hosts)

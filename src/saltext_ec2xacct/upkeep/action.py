@@ -18,6 +18,7 @@ from saltext_ec2xacct.functions import tags as tag_commands
 from saltext_ec2xacct.functions.calls import Call
 from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts import lookup
+from saltext_ec2xacct.hosts import standbys
 from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.upkeep import filters
@@ -65,6 +66,7 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     failed = filters.failures(cloud, taken.misses)
     master = Master.of(cloud.config)
     known = lookup.sources(master)
+    taken = standbys.hidden(known.records, taken)
     live = (found for found in sorted(taken.found, key=filters.order) if found.instance.live)
     targets = [join.of_instance(known, found) for found in live]
     if not targets and not failed:

@@ -182,7 +182,7 @@ class _Audit:
         # The adoption itself asks the accounts that this audit has left out.
         claims, whole = bindings.claims_of(live), dataclasses.replace(known, sought=None)
         for host, found in listed:
-            if host.status == "unfinished" and host.record:
+            if host.status in ("unfinished", "replacing") and host.record and found.instance.live:
                 if not self._is_busy(host.record):
                     yield findings.unfinished(host, host.record)
             elif host.status == "live":
@@ -194,7 +194,9 @@ class _Audit:
                 yield findings.ended(host, record)
             elif host.status == "unconfirmed":
                 yield findings.unconfirmed(host, record)
-            elif host.status == "unlisted" and not record.finished:
+            elif (host.status == "unlisted" and not record.finished) or (
+                host.status == "replacing" and not known.survey.live(record.name)
+            ):
                 yield findings.unfinished(host, record)
         if self._everywhere and not self.misses:  # Or the key's host may live where we did not see.
             gone = [host for host, _ in (*listed, *recorded) if host.status == "ended"]
@@ -227,8 +229,11 @@ class _Audit:
     ) -> Iterator[Finding]:
         by_token = {record.token: record for record in (*records.stored, *self._records.records)}
         by_token |= {record.token: record for record in records.records}
+        carried = {p.id for r in records.records if r.replacement for p in r.replacement.parts}
         for account, item in unused:
             record = by_token.get(item.launch_id)
+            if item.id in carried:
+                continue  # It is on its way from one instance to the other.
             if record and (record.token in awaited or self._is_busy(record)):
                 continue  # Its create has yet to attach it.
             this_masters = item.launch_id.startswith(self._master.token_prefix)

@@ -133,10 +133,12 @@ def unconfirmed(host: Host, record: Record) -> Finding:
 def unfinished(host: Host, record: Record) -> Finding:
     """Describe a create that did not finish, whether or not EC2 lists its instance."""
     detail, command, found = "Its create did not finish.", None, host.found
+    if record.replacement:
+        detail = "Its replacement did not finish."
     if record.profile in host.sources.config.opts["profiles"] and host.name == record.name:
         detail += " If it came from a map, apply the map instead."
         command = _runner("ec2xacct.apply", profile=str(record.profile), names=record.name)
-    elif found:
+    elif found and not record.replacement:
         detail += f" No profile describes it, so this finishes it as {record.name}."
         aim = {"instance_id": found.instance.id, "location": found.instance.region}
         command = _runner("cloud.create", found.aliases[0], record.name, **aim)

@@ -9,6 +9,7 @@ from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet.survey import Found
 from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts import lookup
+from saltext_ec2xacct.hosts import standbys
 from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.runtime import failures
@@ -23,8 +24,10 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     hosts: list[Host | None] = [None] * len(listed)
     try:
         master = Master.of(cloud.config)
-        known = dataclasses.replace(lookup.sources(master), survey=survey)
+        known = lookup.sources(master)
+        known = dataclasses.replace(known, survey=standbys.hidden(known.records, survey))
         hosts = [join.of_instance(known, found) for found in listed]
+        shared = filters.namesakes(known.survey.found)
         problems = [host.problem for host in hosts if host and host.status == "unknown"]
     except (Failure, OSError) as error:  # AWS's side is worth having without the master's.
         problems = [failures.describe(error)]

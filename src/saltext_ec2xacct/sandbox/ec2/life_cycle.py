@@ -9,6 +9,7 @@ from saltext_ec2xacct.sandbox.ec2 import launch
 from saltext_ec2xacct.sandbox.ec2 import listing
 from saltext_ec2xacct.sandbox.ec2 import modifying
 from saltext_ec2xacct.sandbox.ec2 import network
+from saltext_ec2xacct.sandbox.ec2 import replacing
 from saltext_ec2xacct.sandbox.ec2 import transitions
 from saltext_ec2xacct.sandbox.ec2.job import Job
 from saltext_ec2xacct.sandbox.ec2.job import clash
@@ -24,6 +25,8 @@ def start_or_stop(job: Job) -> bytes:
     for instance, state in zip(instances, before, strict=True):
         if state in ("shutting-down", "terminated", "stopping" if starting else "pending"):
             raise Refusal("IncorrectInstanceState", f"The instance '{instance.id}' is {state}.")
+        if not starting and not job.admin:
+            replacing.check_stop(job, instance)
         if starting and job.is_in(instance.id, modifying.NEW_TYPE):
             raise invalid("LaunchPlan instance type does not match attribute value")
     changes = []

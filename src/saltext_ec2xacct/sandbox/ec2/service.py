@@ -16,6 +16,7 @@ from saltext_ec2xacct.sandbox.ec2 import modifying
 from saltext_ec2xacct.sandbox.ec2 import monitoring
 from saltext_ec2xacct.sandbox.ec2 import network
 from saltext_ec2xacct.sandbox.ec2 import paging
+from saltext_ec2xacct.sandbox.ec2 import replacing
 from saltext_ec2xacct.sandbox.ec2 import spot_requests
 from saltext_ec2xacct.sandbox.ec2 import tags
 from saltext_ec2xacct.sandbox.ec2 import transitions
@@ -37,6 +38,7 @@ _HANDLERS: dict[str, Callable[[Job], bytes]] = {
     "AllocateAddress": network.allocate,
     "AssociateAddress": network.associate,
     "AssociateIamInstanceProfile": modifying.associate_profile,
+    "AttachNetworkInterface": replacing.attach_interface,
     "AttachVolume": volumes.attach,
     "CancelSpotInstanceRequests": life_cycle.cancel_spot_requests,
     "CreateNetworkInterface": capacity.create_interface,
@@ -49,6 +51,7 @@ _HANDLERS: dict[str, Callable[[Job], bytes]] = {
     "DescribeAvailabilityZones": zones.describe,
     "DescribeIamInstanceProfileAssociations": modifying.describe_profiles,
     "DescribeImages": paging.paged(images.describe, "ImageId"),
+    "DescribeInstanceStatus": replacing.status,
     "DescribeInstanceTypes": paging.instance_types,
     "DescribeInstances": listing.describe,
     "DescribeSecurityGroups": paging.paged(Job.passed_on, "GroupId"),
@@ -58,6 +61,7 @@ _HANDLERS: dict[str, Callable[[Job], bytes]] = {
     "DescribeTags": paging.paged(Job.passed_on),
     "DescribeVolumes": paging.paged(volumes.describe, "VolumeId"),
     "DescribeVolumesModifications": volumes.describe_modifications,
+    "DetachNetworkInterface": replacing.detach_interface,
     "DetachVolume": volumes.detach,
     "DisassociateIamInstanceProfile": modifying.disassociate_profile,
     "GetConsoleOutput": console.output,

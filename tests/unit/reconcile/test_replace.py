@@ -1,0 +1,295 @@
+"""Replaces hosts, and gives them back, with minions that need no daemon."""
+
+import multiprocessing
+import os
+import signal
+
+import pytest
+
+from saltext_ec2xacct.master.events import Events
+from saltext_ec2xacct.reconcile import present
+from saltext_ec2xacct.runners import ec2xacct
+from saltext_ec2xacct.runners import ec2xacct_upkeep
+from tests.support.applying import apply
+from tests.support.applying import differences
+from tests.support.applying import only
+from tests.support.applying import plan
+from tests.support.applying import shown
+from tests.support.applying import statuses
+from tests.support.fleet import PROD
+from tests.support.launching import Network
+from tests.support.replacing import MINION
+from tests.support.replacing import Minions
+from tests.support.replacing import belongings
+from tests.support.replacing import live
+from tests.support.replacing import snapshots
+from tests.support.safety import keys
+from tests.support.safety import kinds
+from tests.support.safety import make_full
+from tests.support.safety import records
+from tests.support.safety import resources
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def minions(fleet, ec2, monkeypatch):
+    fleet.profile("prod-web", **MINION)
+    fleet.provider("prod", wait_for_ip_interval=None)
+    return Minions(fleet, monkeypatch)
+
+
+@pytest.fixture
+def old(fleet, ec2, minions):
+    """web1, with a part of every kind, whose profile now has another image."""
+    subnet = make_full(fleet)
+    first = fleet.profiles["prod-web"]["network_interfaces"][0]
+    fleet.profile("prod-web", network_interfaces=[first, {"DeviceIndex": 1, "subnetname": "app"}])
+    fleet.profile("prod-web", drain=["lb.leave web1"], undrain=["lb.join web1"])
+    fleet.profile("prod-web", release_eips_on_destroy=True)
+    apply(fleet)
+    by_hand = ec2.create_volume(Size=5, AvailabilityZone=subnet["AvailabilityZone"])["VolumeId"]
+    own = live(fleet, "web1")["InstanceId"]
+    ec2.attach_volume(VolumeId=by_hand, InstanceId=own, Device="/dev/sdz")
+    new_image(fleet)
+    return live(fleet, "web1")
+
+
+def new_image(fleet, name="next"):
+    fleet.profile("prod-web", image=(image := fleet.aws.add_image(name, PROD)))
+    return image
+
+
+def killed_at(fleet, action, skip=0):
+    def command():
+        apply(fleet, None, allow_replace=True)
+
+    run = multiprocessing.get_context("fork").Process(target=command)
+    fleet.aws.after(action, lambda: os.kill(run.pid, signal.SIGKILL), skip)
+    run.start()
+    run.join()
+    assert run.exitcode == -signal.SIGKILL
+
+
+def upkeep(fleet, monkeypatch, function, **arguments):
+    opts = {"conf_file": str(fleet.salt.config_dir / "master")}
+    monkeypatch.setitem(function.__globals__, "__opts__", opts)
+    monkeypatch.setitem(function.__globals__, "__context__", {})
+    return function(**arguments)
+
+
+def test_a_successor_takes_over_all_but_the_root_disk(fleet, old, minions, monkeypatch):
+    fired, old_id, before = [], old["InstanceId"], records(fleet)
+    monkeypatch.setattr(Events, "fire", lambda _, name, suffix, *rest: fired.append(suffix))
+    old_key, count = keys(fleet)["web1"], len(resources(fleet.aws, PROD))
+    assert statuses(apply(fleet)) == {"web1": "unchanged"}
+    planned = plan(fleet, allow_replace=True)
+    assert statuses(planned) == {"web1": "replace"}
+    assert kinds(only(planned)["replacement"]["carried"]) == ["eipalloc", "eni", *["vol"] * 3]
+    assert f"private address {old['PrivateIpAddress']}" in shown(planned)
+    assert statuses(apply(fleet, allow_replace=True, test=True)) == {"web1": "replaced"}
+    assert fleet.writes() == []
+    fleet.profile("prod-web", volumes=[{"size": 3, "device": "/dev/sdf"}])
+
+    report = apply(fleet, allow_replace=True)
+
+    new = live(fleet, "web1")
+    assert (only(report)["status"], only(report)["id"]) == ("replaced", new["InstanceId"])
+    assert set(differences(report, "applied")) == {"image", "volume /dev/sdf size"}
+    assert new["ImageId"] == fleet.profiles["prod-web"]["image"]
+    assert belongings(new) == belongings(old)
+    assert len(resources(fleet.aws, PROD)) == count
+    assert minions.ran == [(old_id, "lb.leave", "web1"), (new["InstanceId"], "state.apply")]
+    assert len(fleet.aws.calls("CreateSnapshot")) == 3 and snapshots(fleet) == []
+    assert not any("Force" in call.params for call in fleet.writes())
+    (record,) = records(fleet).values()
+    assert (record.id, record.phase, record.instance_id) == (*before, "ready", new["InstanceId"])
+    assert [key.public_key for key in record.retired_keys] == [old_key]
+    assert (fired[0], fired[-1]) == ("replacing", "replaced") and "destroyed" not in fired
+
+    assert statuses(apply(fleet, allow_replace=True)) == {"web1": "unchanged"}
+    assert fleet.writes() == []
+    fleet.client().destroy(["web1"])
+    assert resources(fleet.aws, PROD) == {belongings(old)["/dev/sdz"][0]}
+
+
+def test_a_failed_health_check_gives_the_old_host_back(fleet, old, minions):
+    minions.bad_images.add(fleet.profiles["prod-web"]["image"])
+    old_id, old_keys, before = old["InstanceId"], keys(fleet), resources(fleet.aws, PROD)
+
+    error = only(apply(fleet, 1, allow_replace=True))["error"]
+
+    assert "health_check state.apply did not pass on web1 in 2 s. Its retcode was 2." in error
+    assert f"{old_id} is back, and its minion answers." in error
+    assert len(snapshots(fleet)) == 3 and all(one in error for one in snapshots(fleet))
+    assert belongings(live(fleet, "web1")) == belongings(old)
+    assert resources(fleet.aws, PROD) == before
+    assert keys(fleet) == old_keys and minions.answering("web1") == old_id
+    assert minions.ran[-1] == (old_id, "lb.join", "web1")
+    (record,) = records(fleet).values()
+    assert (record.phase, record.instance_id) == ("ready", old_id)
+    assert record.public_key == old_keys["web1"] != record.retired_keys[0].public_key
+
+
+def test_going_back_is_not_done_until_the_old_minion_answers(fleet, old, minions):
+    minions.bad_images.add(fleet.profiles["prod-web"]["image"])
+    fleet.aws.after("StopInstances", lambda: minions.dead.add(old["InstanceId"]))
+
+    assert "IS NOT FULLY BACK" in only(apply(fleet, 1, allow_replace=True))["error"]
+    assert statuses(plan(fleet)) == {"web1": "unfinished"}
+    minions.dead.clear()
+
+    assert statuses(apply(fleet)) == {"web1": "restored"}
+    assert minions.ran[-1] == (old["InstanceId"], "lb.join", "web1")
+
+
+def test_a_half_replaced_host_is_one_host_whose_volumes_outlive_it(fleet, old, monkeypatch):
+    killed_at(fleet, "DetachVolume", skip=2)
+    both = {one.id for one in fleet.aws.instances()}
+    (successor,) = both - {old["InstanceId"]}
+    volumes = {found[0] for place, found in belongings(old).items() if str(place)[0] == "/"}
+
+    assert upkeep(fleet, monkeypatch, ec2xacct.inventory)["namesakes"] == {}
+    audit = upkeep(fleet, monkeypatch, ec2xacct_upkeep.audit, prune=True)
+    assert audit["pruned"] == []
+    assert [finding["kind"] for finding in audit["findings"]] == ["unfinished"]
+    assert list(fleet.client().query()["prod"]["ec2"]) == ["web1"]
+    for refused in (
+        lambda: fleet.client().action("rename", names=["web1"], kwargs={"newname": "web9"}),
+        lambda: fleet.client().destroy([successor]),
+        lambda: fleet.client().profile("prod-web", ["web1"]),
+    ):
+        with pytest.raises(Exception, match="The replacement of web1 has not ended"):
+            refused()
+    assert {one.id for one in fleet.aws.instances()} == both
+
+    said = str(fleet.client().destroy(["web1"]))
+
+    assert fleet.live() == [] and records(fleet) == {} and keys(fleet) == {}
+    assert volumes <= resources(fleet.aws, PROD)
+    assert all(one in said for one in (*resources(fleet.aws, PROD), *snapshots(fleet)))
+
+
+def test_a_roll_goes_by_requires_and_halts_at_the_first_failure(fleet, minions):
+    hosts = {"prod-web": [{"web1": {"requires": ["db1"]}}, {"web2": {"requires": ["db1"]}}, "db1"]}
+    fleet.salt.configure("cloud", ec2_concurrency=1)
+    apply(fleet, map=hosts)
+    first = {name: live(fleet, name)["InstanceId"] for name in ("db1", "web1", "web2")}
+    image = new_image(fleet)
+    fleet.aws.after("RunInstances", lambda: minions.bad_images.add(image), skip=1)
+
+    report = apply(fleet, 1, map=hosts, allow_replace=True)
+
+    assert statuses(report) == {"db1": "replaced", "web1": "failed", "web2": "skipped"}
+    assert "web1 failed, which halted the roll" in shown(report)
+    assert [minions.answering(name) == first[name] for name in first] == [False, True, True]
+    minions.bad_images.clear()
+    report = apply(fleet, map=hosts, allow_replace=True, batch=2)
+    assert statuses(report) == {"db1": "unchanged", "web1": "replaced", "web2": "replaced"}
+
+
+def test_without_a_minion_the_status_checks_decide(fleet, ec2):
+    fleet.aws.add_image("base-1", PROD)
+    fleet.profile("prod-web", image="base-*", health_timeout=5)
+    first = only(apply(fleet))["id"]
+    ec2.stop_instances(InstanceIds=[first])
+    newer = fleet.aws.add_image("base-2", PROD, created="2026-01-01T00:00:00.000Z")
+    assert statuses(apply(fleet, allow_replace=True)) == {"web1": "unchanged"}
+    assert "not among these hosts" in apply(fleet, 1, replace="web2")["error"]
+    fleet.aws.habits.impaired_images = [newer]
+
+    assert "instance impaired" in only(apply(fleet, 1, replace="web1"))["error"]
+    assert [(one.id, one.state) for one in fleet.aws.instances()] == [(first, "stopped")]
+    fleet.aws.habits.impaired_images = []
+    assert statuses(apply(fleet, replace="web1")) == {"web1": "replaced"}
+    now = live(fleet, "web1")
+    assert (now["ImageId"], now["State"]["Name"]) == (newer, "stopped")
+
+
+def test_the_state_replaces_on_request(fleet, ec2):
+    first = only(apply(fleet))["id"]
+    image, opts = new_image(fleet), {"conf_file": str(fleet.salt.config_dir / "master")}
+    args = {"name": "web1", "profile": "prod-web", "allow_stop": False, "adopt": False}
+    args |= {"allow_replace": True, "stack": None}
+
+    rehearsed = present.run(opts, args | {"test": True}, {})
+    done = present.run(opts, args | {"test": False}, {})
+
+    assert (rehearsed["result"], rehearsed["comment"]) == (None, "web1 would be replaced.")
+    assert done["result"] is True and done["changes"]["image"]["new"] == image
+    new = live(fleet, "web1")["InstanceId"]
+    assert done["changes"]["instance"] == {"old": {"id": first}, "new": {"id": new}}
+
+
+def test_a_smaller_volume_replaces_nothing(fleet, ec2):
+    fleet.profile("prod-web", volumes=[{"size": 5, "device": "/dev/sdf"}])
+    apply(fleet)
+    fleet.profile("prod-web", volumes=[{"size": 1, "device": "/dev/sdf"}])
+
+    assert statuses(apply(fleet, allow_replace=True)) == {"web1": "unchanged"}
+    assert fleet.writes() == []
+
+
+def _elsewhere(fleet, ec2):
+    fleet.profile("prod-web", volumes=[{"size": 1, "device": "/dev/sdf"}])
+    fleet.profile("prod-web", subnetid=Network(ec2).subnet)
+    return {"subnetid": Network(ec2, "far", "b").subnet}
+
+
+def _supplied(fleet, ec2):
+    made = ec2.create_network_interface(SubnetId=Network(ec2).subnet)["NetworkInterface"]
+    entry = {"DeviceIndex": 0, "NetworkInterfaceId": made["NetworkInterfaceId"]}
+    fleet.profile("prod-web", network_interfaces=[entry])
+
+
+def _fixed(fleet, ec2):
+    entry = {"DeviceIndex": 0, "SubnetId": Network(ec2).subnet, "PrivateIpAddress": "10.0.1.9"}
+    fleet.profile("prod-web", network_interfaces=[entry])
+
+
+def _launched_with(**settings):
+    return lambda fleet, _: fleet.profile("prod-web", **settings)
+
+
+def _autoscaled(fleet, _):
+    def join():
+        (one,) = fleet.aws.instances()
+        store = fleet.aws._job(PROD, "us-east-1").store
+        store.create_tags([one.id], {"aws:autoscaling:groupName": "web"})
+
+    fleet.aws.after("RunInstances", join)
+
+
+REFUSALS = {
+    "cannot leave us-east-1a": _elsewhere,
+    "Nothing of it can move to eu-west-1": lambda fleet, _: (
+        fleet.provider("prod", locations=["us-east-1", "eu-west-1"]) or {"location": "eu-west-1"}
+    ),
+    "is its first interface": _supplied,
+    "10.0.1.9, is fixed": _fixed,
+    "protected from termination": _launched_with(termination_protection=True),
+    "protected from being stopped": _launched_with(launch_options={"DisableApiStop": True}),
+    "one-time spot instance": _launched_with(spot_config={"spot_price": 0.1}),
+    "instance-store disks": _launched_with(size="m5d.large"),
+    "It is autoscaled": _autoscaled,
+    "has no health_check": lambda *_: MINION | {"health_check": None},
+}
+
+
+@pytest.mark.sampled(3)
+@pytest.mark.parametrize("reason", REFUSALS)
+def test_what_is_not_safe_is_refused_in_the_plan(fleet, ec2, reason):
+    change = REFUSALS[reason](fleet, ec2)
+    apply(fleet)
+    fleet.profile("prod-web", **change or {})
+
+    assert reason in only(plan(fleet, replace="web1"))["error"]
+    assert "Replacing web1 is refused" in only(apply(fleet, 1, replace="web1"))["error"]
+    assert fleet.writes() == []
+
+
+def test_a_role_that_could_not_go_back_stops_nothing(fleet, old, minions):
+    fleet.provider("prod", role_arn=fleet.aws.add_role(PROD, "weak", deny=["ec2:AttachVolume"]))
+
+    assert "also=replace" in only(apply(fleet, 1, allow_replace=True))["error"]
+    assert minions.ran == [] and fleet.aws.calls("StopInstances") == []
