@@ -36,7 +36,7 @@ class CloudFiles:
             raise
         except (Exception, SystemExit) as error:  # A malformed entry can raise anything in Salt.
             sources = Sources(path)
-            faults = sources.unreadable or _malformed(sources)
+            faults = sources.unreadable or malformed(sources)
             reason = " ".join(faults) or f"{type(error).__name__}: {error}"
             raise ConfigError(
                 f"Salt cannot read the cloud configuration in {directory}. {reason}"
@@ -96,7 +96,7 @@ class CloudFiles:
         return CloudConfig(opts)
 
 
-def _malformed(sources: Sources) -> list[str]:
+def malformed(sources: Sources) -> list[str]:
     """Describe the entries on which Salt's reader crashes without naming them."""
     faults = [
         f"Provider '{alias}' has no settings. Indent them under it."

@@ -193,7 +193,16 @@ def of_profile(
         overrides = {**overrides, "provider": f"{alias}:{driver}"}
     alias, _, driver = str(overrides.get("provider") or entry["provider"]).partition(":")
     provider = config.opts["providers"].get(alias, {}).get(driver, {})
-    return HostConfig(config, key, _combined(main or {}, provider, entry, {"name": key}, overrides))
+    vm = _combined(main or {}, provider, entry, {"name": key}, overrides)
+    host = HostConfig(config, key, vm)
+    # Core keeps this profile's provider, and would look other settings up in the one that is named.
+    for word in ("profile", "extends") if host.provider else ():
+        if (other := str(overrides.get(word))) != profile and other in config.opts["profiles"]:
+            raise ConfigError(
+                f"{key} is a host of profile '{profile}', and its {word}: {other} would not choose "
+                f"that profile or its account. Remove {word}, or make it a host of '{other}'."
+            )
+    return host
 
 
 def of_map(config: CloudConfig, rendered: Mapping[str, Document]) -> list[HostConfig]:
@@ -212,6 +221,13 @@ def of_map(config: CloudConfig, rendered: Mapping[str, Document]) -> list[HostCo
                         "would act on only one. Rename one."
                     )
             found[key] = host
+    named: dict[tuple[str, str], HostConfig] = {}
+    for host in (host for host in found.values() if host.provider):
+        name = str(host.vm["name"])
+        if (first := named.setdefault((host.ours.alias, name), host)) is not host:
+            raise ConfigError(
+                f"The map gives both {first.key} and {host.key} the name {name}. Rename one."
+            )
     return list(found.values())
 
 

@@ -82,14 +82,20 @@ def _new_client(
     import salt.config
     import salt.exceptions
 
+    from saltext_ec2xacct.config.cloud_files import malformed
     from saltext_ec2xacct.config.sources import Sources
 
     if not opts:
+        sources = Sources(path and os.fspath(path))
         try:
-            Sources(path and os.fspath(path)).require_safe()
+            sources.require_safe()
+            opts = salt.config.cloud_config(path)
         except ConfigError as error:
             raise salt.exceptions.SaltCloudSystemExit(str(error)) from None
-        opts = salt.config.cloud_config(path)
+        except (AttributeError, KeyError, TypeError):
+            if faults := malformed(sources):
+                raise salt.exceptions.SaltCloudSystemExit(" ".join(faults)) from None
+            raise
         if path:  # SALT_CLOUD_CONFIG can move the main file, but the others stay in this folder.
             opts["config_dir"] = os.path.dirname(path)
     cache, opts["cachedir"] = opts["cachedir"], ""

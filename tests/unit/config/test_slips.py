@@ -37,6 +37,9 @@ def test_a_faulty_map_is_refused_by_its_entry(fleet):
         "dev-web: [a, {a: {size: t3.nano}}]": "a is listed twice",
         "dev-web: [a]\ndev-db: [a]": "a under both dev-web and dev-db",
         "dev-web: [{a: {Provider: prod}}]": "Write provider",
+        "dev-web: [{a: {profile: prod-web}}]": "profile: prod-web would not choose",
+        "dev-web: [{a: {extends: prod-web}}]": "extends: prod-web would not choose",
+        "dev-web: [{a: {name: b}}, b]": "gives both a and b the name b",
     }.items():
         assert words in plan(fleet, map=str(fleet.map(written))).get("error", ""), written
     assert fleet.aws.calls() == []
@@ -51,6 +54,14 @@ def test_hosts_may_be_named_like_settings(fleet):
     data = {"dev-web": ["deploy", "minion"]}
     for _ in range(2):  # Core rewrites the data in place.
         assert fleet.client().map_run(map_data=data, test=True).keys() == {"deploy", "minion"}
+
+
+def test_an_override_cannot_choose_another_profile(fleet):
+    with pytest.raises(SaltCloudSystemExit, match="profile: prod-web would not choose"):
+        fleet.client().profile("dev-web", ["a"], vm_overrides={"profile": "prod-web"})
+    assert fleet.writes() == []
+    host(fleet, profile="dev-web").check_keys([])
+    host(fleet, profile="a word of my own").check_keys([])
 
 
 def test_a_map_that_is_passed_as_data_is_checked(fleet):
@@ -122,3 +133,5 @@ def test_a_runner_names_a_profile_that_has_no_provider(fleet, entry):
     fleet.salt.profiles(fleet.profiles | {"base": entry, "heir": {"extends": "dev-web"}})
 
     assert plan(fleet)["error"].endswith(". Profile 'base' names no provider. Give it one.")
+    with pytest.raises(SaltCloudSystemExit, match="Profile 'base' names no provider"):
+        fleet.client()

@@ -179,7 +179,10 @@ def test_another_drivers_hosts_are_passed_over_and_keep_their_names(fleet, ec2):
         ({"profile": "prod-wbe"}, "Did you mean 'prod-web'?"),
         ({"map": {"prod-web": ["a"], "lost": ["b"]}}, "Profile 'lost' is not defined"),
         ({"map": {"prod-web": ["a"]}, "names": "b"}, "no host named b"),
-        ({"map": {"prod-web": ["a", {"b": {"name": "a"}}]}}, "Several hosts are named a"),
+        (
+            {"map": {"prod-web": ["a"], "dev-web": [{"b": {"name": "a"}}]}},
+            "Several hosts are named a",
+        ),
         ({"map": {"prod-web": [{"a": {"requires": ["b"]}}]}}, "which the map lacks"),
         ({"map": {"prod-web": [{"a": {"requires": ["a"]}}]}}, "in a circle"),
     ],
