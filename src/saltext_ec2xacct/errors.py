@@ -11,7 +11,7 @@ BAD_REPLY = "BadReply"
 THROTTLED = frozenset(
     (
         *("RequestLimitExceeded", "RequestThrottled", "RequestThrottledException", "Throttling"),
-        *("ThrottlingException", "EC2ThrottledException", "TooManyRequestsException"),
+        *("ThrottlingException", "EC2ThrottledException", "TooManyRequestsException", "SlowDown"),
     )
 )
 #: EC2's refusals for lack of room, after which it has made nothing, and what it is short of.

@@ -39,7 +39,7 @@ def refuse_lost(sources: Sources, provider: Provider) -> None:
 def of_main_file(sources: Sources) -> list[KeyWarning]:
     """List the main cloud file's slips for the few keys there that choose or guard."""
     slips = keys.slips(sources.main.content)
-    meant = ("location", "strict_keys", "unique_names")
+    meant = ("ec2_records", "location", "strict_keys", "unique_names")
     return spelling.ignored(
         "The main cloud file", {key: slips[key] for key in slips if slips[key] in meant}
     )

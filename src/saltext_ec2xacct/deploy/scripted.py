@@ -188,6 +188,9 @@ class _Deployment:
             self.master.keys.accept(self.minion_id, self.earlier_key)
         else:
             self.master.keys.remove(self.minion_id, public_key)
+            if self.record.holds(self.minion_id, public_key):  # Or a sync would accept it again.
+                self.record.bind_key(self.minion_id, None)
+                self.master.records.write(self.record)
 
     def _require_running(self) -> None:
         instance = instances.by_id(self.account, self.instance_id)

@@ -1,10 +1,11 @@
-"""``ec2xacct.enroll``: accepts a pending key if AWS vouches for it.
+"""``ec2xacct.enroll``: accepts a pending key if it is on record, or if AWS vouches for it.
 
 A pending id is a stranger's text. It is only ever compared, and what reaches AWS is an instance id.
 """
 
 import collections
 import functools
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -24,16 +25,20 @@ from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.fleet.survey import Found
+from saltext_ec2xacct.hosts import claims as key_claims
 from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts.host import Sources
 from saltext_ec2xacct.master import minion_keys
 from saltext_ec2xacct.master.events import Place
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.master.records import Record
+from saltext_ec2xacct.master.store import Reader
 
 _LOCK, _LOCK_PATIENCE = "the enrolment of minions", 60
 #: Few, since EC2 allows an account about 20 reads of a console a second.
 _CONCURRENCY = 8
+#: A flood of knocks has the records listed only once in this many seconds.
+_RECORDS_AGE = 5
 
 
 class _Unproven(Failure):
@@ -63,7 +68,7 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     reasons = dict(sorted(enrolment.reasons.items()))
     failed = [name for name, reason in reasons.items() if not isinstance(reason, _Unproven)]
     return {
-        "accepted": sorted(enrolment.accepted, key=lambda row: row["id"]),
+        "accepted": sorted(enrolment.accepted, key=lambda row: str(row["id"])),
         "pending": [
             {"id": name, "reason": str(reason), "checked": isinstance(reason, _Unproven)}
             for name, reason in reasons.items()
@@ -76,7 +81,7 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
 class _Enrolment:
     def __init__(self, master: Master, test: bool) -> None:
         self.master, self.test = master, test
-        self.accepted: list[dict[str, str]] = []
+        self.accepted: list[Mapping[str, str | None]] = []
         #: Why each other key is not accepted.
         self.reasons: dict[str, Failure] = {}
         self._provider_of = functools.cache(self._opted_in_provider)
@@ -111,10 +116,42 @@ class _Enrolment:
         claims = []
         for minion_id in minion_ids:
             try:
-                claims.append(self._claim(minion_id))
+                if not self._accept_if_recorded(minion_id):
+                    claims.append(self._claim(minion_id))
             except Failure as error:
                 self.reasons[minion_id] = error
         return claims
+
+    @functools.cached_property
+    def _recent_records(self) -> Reader:
+        return self.master.records.cached(time.time() - _RECORDS_AGE)
+
+    @functools.cached_property
+    def _current_records(self) -> Reader:
+        return self.master.records.current()
+
+    def _accept_if_recorded(self, minion_id: str) -> bool:
+        """Accept a pending key that is the very one on record, as another master's host's is."""
+        keys = self.master.keys
+        pending = keys.read_pending(minion_id)
+
+        def holder(records: Reader) -> Record | None:
+            standing = key_claims.standing(records, minion_id)
+            if any(record.rejected for record in standing):
+                raise _Unproven("Its host is on record as rejected.")
+            agreed = all(record.holds(minion_id, pending) for record in standing)
+            return standing[0] if standing and agreed else None
+
+        record = pending and holder(self._recent_records) and holder(self._current_records)
+        if not (pending and record):
+            return False
+        self._require_undecided(minion_id)
+        row = {"id": minion_id, "profile": record.profile, "provider": record.alias}
+        row |= {"instance_id": record.instance_id, "account_id": record.account_id}
+        self.accepted.append(row | {"region": record.region})
+        if not self.test:
+            keys.accept(minion_id, pending)
+        return True
 
     def _claim(self, minion_id: str) -> _Claim:
         """Apply the conditions that need no call."""
@@ -179,6 +216,8 @@ class _Enrolment:
             if host.status == "unknown":
                 raise Failure(host.problem)
             record = host.record or Record.of(instance, claim.provider.alias, "enrolled")
+            if record.rejected:
+                raise _Unproven("Its host is on record as rejected.")
             # A create that is under way has an id, and no key yet.
             if host.key.id != minion_id and (record.public_key or not record.finished):
                 raise _Unproven(f"{instance.id} is already bound to the minion {host.key.id}.")

@@ -63,7 +63,13 @@ def rename(call: Call) -> None:
         moving = key.own is not None and new_id != key.id
         if moving and (not values.is_file_name(new_id) or master.keys.read(new_id) is not None):
             raise Failure(f"Minion key {new_id} is taken, or is no file name. Choose another name.")
+        if moving:
+            master.keys.require_acceptable(new_id)
         tags.write(call.account, instance.id, new_tag)
+        if record:  # Before the key moves, or a failure here would leave it on no record.
+            record.name, record.stack = new_name, record.stack if new_name == record.name else None
+            record.bind_key(new_id, record.public_key)
+            master.records.write(record)
         if key.doubt:
             log.warning("Minion key %s keeps its name: %s.", key.id, key.doubt)
         if moving:
@@ -73,7 +79,3 @@ def rename(call: Call) -> None:
             master.cache.set_indexed(new_name, {**indexed, "id": new_name})
             if not host.has_namesake:
                 master.cache.set_indexed(host.name, None)
-        if record:
-            record.name, record.stack = new_name, record.stack if new_name == record.name else None
-            record.bind_key(new_id, record.public_key)
-            master.records.write(record)

@@ -16,6 +16,7 @@ from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.errors import IdentityError
 from saltext_ec2xacct.identity import denials
+from saltext_ec2xacct.identity import fence
 from saltext_ec2xacct.identity import paging
 from saltext_ec2xacct.identity import sessions
 from saltext_ec2xacct.identity import sources
@@ -27,9 +28,6 @@ from saltext_ec2xacct.identity.transport import Keys
 from saltext_ec2xacct.identity.transport import Reply
 
 log = logging.getLogger(__name__)
-
-#: Operations that may be sent again even though an earlier attempt may have been carried out.
-_HARMLESS = ("AssumeRole", "Describe", "Get", "List")
 
 
 @dataclass(frozen=True)
@@ -144,7 +142,7 @@ class Account:
             if not depth and self.identity.source.key_id:
                 raise
             self._session(depth).discard(first)
-            repeatable = not error.uncertain or operation.startswith(_HARMLESS)
+            repeatable = not error.uncertain or operation.startswith(fence.READING)
             if not repeatable or (second := obtain()).keys == first.keys:
                 raise
         return attempt(second)

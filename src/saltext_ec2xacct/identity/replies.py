@@ -15,6 +15,8 @@ def is_from_aws(
 ) -> bool:
     """Tell whether a reply has the form that AWS gives one in this protocol."""
     succeeded = status < 300
+    if protocol == "rest-xml":
+        return _is_from_s3(operation, status, headers, body)
     if succeeded and _NEEDED.get(operation, b"") not in body:
         return False
     if protocol in ("ec2", "query"):
@@ -22,3 +24,12 @@ def is_from_aws(
     if succeeded:
         return protocol != "json" or body.lstrip()[:1] in (b"{", b"")
     return b"__type" in body or "x-amzn-errortype" in headers
+
+
+def _is_from_s3(operation: str, status: int, headers: Mapping[str, str], body: bytes) -> bool:
+    """An object's body is a stream, and a page that passed for a listing would be an empty one."""
+    if status >= 300:
+        return b"<Code>" in body or "x-amz-request-id" in headers
+    if operation in ("GetObject", "PutObject"):
+        return "x-amz-request-id" in headers and "etag" in headers
+    return b"<ListBucketResult" in body if operation == "ListObjectsV2" else b"<html" not in body

@@ -21,7 +21,9 @@ from saltext_ec2xacct.errors import BAD_REPLY
 from saltext_ec2xacct.errors import UNREACHABLE
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import ConfigError
+from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity import certificates
+from saltext_ec2xacct.identity import fence
 from saltext_ec2xacct.identity import quiet
 from saltext_ec2xacct.identity import replies
 from saltext_ec2xacct.identity import retries
@@ -210,6 +212,7 @@ def _new_client(target: Target) -> Any:
     events.register(f"before-call.{service_id}", _sign_as_caller)
     # botocore presigns a URL for this call, in a handler that would run before the one above.
     events.register_first("before-call.ec2.CopySnapshot", _sign_as_caller)
+    events.register_last(f"request-created.{service_id}", functools.partial(_fence, target.service))
     events.register_first(f"needs-retry.{service_id}", _retry_delay)
     events.register(f"before-parse.{service_id}", _screen_reply)
     certificates.share(shared)
@@ -224,6 +227,15 @@ def _sign_as_caller(model: Any, params: dict[str, Any], context: dict[str, Any],
     signing["request_credentials"] = botocore.credentials.Credentials(*current.keys)
     if current.api_version and model.service_model.service_name == "ec2":
         params["body"]["Version"] = current.api_version
+
+
+def _fence(service: str, operation_name: str, **_: object) -> None:
+    """Keep a signed request back if its command has lost a hold."""
+    try:
+        fence.admit(service, operation_name)
+    except Failure as error:
+        uncertain = _current.get().attempts.maybe_done
+        raise AwsError(str(error), "NotSent", uncertain=uncertain) from error
 
 
 def _retry_delay(response: Any, caught_exception: Exception, **_: object) -> float | None:
@@ -273,6 +285,10 @@ def send(target: Target, keys: Keys, operation: str, params: Mapping[str, object
     try:
         with quiet.botocore_silenced():
             reply: Reply = getattr(shared, botocore.xform_name(operation))(**params)
+            if (
+                "Body" in reply
+            ):  # Here, a connection that breaks half way is reported like any other.
+                reply["Body"] = reply["Body"].read()
         if not current.foreign_status:
             _proven.add(target)
             return reply

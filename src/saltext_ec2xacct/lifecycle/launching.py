@@ -11,11 +11,13 @@ from saltext_ec2xacct.ec2.choices import Choice
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.errors import Failure
+from saltext_ec2xacct.fleet.survey import Found
 from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.lifecycle.new_host import NewHost
 from saltext_ec2xacct.lifecycle.sending import Sender
 from saltext_ec2xacct.master.records import Record
+from saltext_ec2xacct.master.records import RetiredKey
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +102,7 @@ class Launcher:
         for other in master.records.named(new.name):
             if other.id != record.id and other.alias == new.alias:
                 self._supersede(other)
+                self._retire_key_of(other, record)
         self._open(record)
         return record
 
@@ -135,6 +138,15 @@ class Launcher:
         if any(interface.associate_eip for interface in self.spec.interfaces):
             other.addresses_lent = True
             self.master.records.write(other)
+
+    def _retire_key_of(self, other: Record, successor: Record) -> None:
+        """Note that an ended host's key gives way to this one's, so that every master can tell."""
+        fate = self.planned.sources.fates.get(other.id)
+        ended = isinstance(fate, Found) and not fate.instance.live
+        if ended and other.minion_id and other.public_key and not self.earlier:
+            successor.retired_keys.append(
+                RetiredKey(other.minion_id, other.public_key, time.time())
+            )
 
     def _note_instance(self, record: Record, instance: Instance) -> Instance:
         record.bind_instance(instance)

@@ -47,7 +47,7 @@ class FolderStore(Store):
         return [record for record in found if record and term in record.terms]
 
     def get(self, host_id: str) -> Record | None:
-        path = self._path(host_id)
+        path = self.path_of(host_id)
         try:
             record = records.decode(path.read_bytes())
         except FileNotFoundError:
@@ -81,6 +81,9 @@ class FolderStore(Store):
                 if f"{one}.{record.id}" not in entries:
                     files.replace(self._entry(one, record.id), b"", durable=self.durable)
 
+    def is_empty(self) -> bool:
+        return not any(name.endswith(".json") for name in _names_in(self.folder / "hosts"))
+
     def write(self, record: Record) -> None:
         content = records.encode(record)
         with self._replacing(record, record.terms) as earlier:
@@ -91,15 +94,15 @@ class FolderStore(Store):
         """Store a record's file as it is, and index it under these digests."""
         for one in digests:
             files.replace(self._entry(one, host_id), b"", durable=self.durable)
-        files.replace(self._path(host_id), content, durable=self.durable)
+        files.replace(self.path_of(host_id), content, durable=self.durable)
 
     def delete(self, record: Record) -> None:
         with self._replacing(record, set()):
-            files.remove(self._path(record.id), self.durable)
+            files.remove(self.path_of(record.id), self.durable)
         record.revision = None
 
     def discard(self, damaged: Damaged) -> None:
-        for path in (self._path(damaged.host_id), *self._entries_of(damaged.host_id)):
+        for path in (self.path_of(damaged.host_id), *self._entries_of(damaged.host_id)):
             files.remove(path, self.durable)
 
     def hold(
@@ -119,7 +122,7 @@ class FolderStore(Store):
             for term in earlier - terms:
                 files.remove(self._entry(digest(term), record.id))
 
-    def _path(self, host_id: str) -> pathlib.Path:
+    def path_of(self, host_id: str) -> pathlib.Path:
         return self.folder / "hosts" / f"{host_id}.json"
 
     def _entry(self, term_digest: str, host_id: str) -> pathlib.Path:

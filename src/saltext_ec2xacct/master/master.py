@@ -7,20 +7,26 @@ import pathlib
 import uuid
 from dataclasses import dataclass
 
+from saltext_ec2xacct import values
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.ec2.lookups import Key
 from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.identity.account import Account
+from saltext_ec2xacct.master import bucket_store
 from saltext_ec2xacct.master import files
+from saltext_ec2xacct.master import local_copy
 from saltext_ec2xacct.master import migration
+from saltext_ec2xacct.master.bucket import Bucket
 from saltext_ec2xacct.master.events import Events
 from saltext_ec2xacct.master.folder_store import FolderStore
 from saltext_ec2xacct.master.locks import Locks
 from saltext_ec2xacct.master.minion_keys import MinionKeys
 from saltext_ec2xacct.master.node_cache import NodeCache
 from saltext_ec2xacct.master.store import Store
+from saltext_ec2xacct.master.store import Unreadable
 from saltext_ec2xacct.master.store import digest
+from saltext_ec2xacct.runtime import failures
 
 
 @dataclass(frozen=True)
@@ -49,9 +55,39 @@ class Master:
     @functools.cached_property
     def records(self) -> Store:
         """The record store, which a command that needs no record never opens."""
-        store = FolderStore(self.locks.path.parent, self.locks.timeout)
-        migration.run(self.cache.folder, store)
-        return store
+        local = FolderStore(self.locks.path.parent, self.locks.timeout)
+        if self.bucket is None:
+            migration.run(self.cache.folder, local)
+            return local
+        try:
+            migration.run(self.cache.folder, local)
+        except OSError as error:  # A destroy goes on past an OSError, and must not without a hold.
+            raise Unreadable(failures.describe(error)) from error
+        return bucket_store.BucketStore(self.bucket, local)
+
+    @functools.cached_property
+    def bucket(self) -> Bucket | None:
+        """The bucket of the records. Without one, the folder must be able to have them all."""
+        if bucket := Bucket.of(self.config):
+            return bucket
+        opts, copies = self.config.opts, self.locks.path.with_name(bucket_store.COPIES)
+        if source := local_copy.source_in(copies):
+            raise ConfigError(
+                f"This master's records are in {source}, but the main cloud file has no "
+                f"ec2_records. Put it back. To give those records up instead, delete {copies}."
+            )
+        isolated = opts.get("cluster_id") and opts.get("cluster_isolated_filesystem")
+        if isolated and values.is_unset(opts.get("ec2_records_dir")):
+            raise ConfigError(
+                "The masters of this cluster share no storage (cluster_isolated_filesystem), so "
+                "each would disown the others' hosts. Set ec2_records in the main cloud file."
+            )
+        return None
+
+    def require_changeable(self) -> None:
+        """Refuse even a change that needs no record, while the records' bucket is out of reach."""
+        if self.bucket:
+            self.records.require_changeable()
 
     def lookups(self, account: Account) -> Lookups:
         """Give the lookups of an account. Those of a saved plan share their answers with it."""

@@ -133,6 +133,12 @@ class MinionKeys:
             self._store.remove("denied", minion_id)
             self._tell_deleted(minion_id)
 
+    def remove_rejected(self, minion_id: str) -> None:
+        """Lift the rejection of an id."""
+        if self.is_rejected(minion_id):
+            self._store.remove("rejected", minion_id)
+            self._tell_deleted(minion_id)
+
     def rename(self, minion_id: str, new_id: str) -> None:
         public_key = self.read(minion_id)
         if public_key is None:

@@ -99,6 +99,8 @@ class Record:
     minion_id: str | None = None
     public_key: str | None = None
     retired_keys: list[RetiredKey] = field(default_factory=list)
+    #: Whether some master has rejected its key, so that every master does.
+    rejected: bool = False
     #: The ids of the volumes, interfaces and addresses that are the host's without its token's tag.
     parts: list[str] = field(default_factory=list)
     #: Whether a later host was lent an elastic IP, which this host's destroy must not release.

@@ -97,7 +97,18 @@ class Store(Reader):
 
     @abc.abstractmethod
     def snapshot(self) -> Snapshot:
-        """Read every record."""
+        """Read every record. In an outage, a store may answer from this master's copy."""
+
+    def current(self) -> Snapshot:
+        """Read every record, and never from a copy."""
+        return self.snapshot()
+
+    def cached(self, since: float) -> Reader:
+        """Give records that need be no newer than this time, if that spares a call."""
+        return self
+
+    def require_changeable(self) -> None:
+        """Raise if the store is out of reach. ``hold`` and ``write`` do so themselves."""
 
     @abc.abstractmethod
     def write(self, record: Record) -> None:

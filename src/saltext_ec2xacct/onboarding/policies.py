@@ -10,6 +10,9 @@ from typing import Any
 
 from saltext_ec2xacct.ec2 import kms
 from saltext_ec2xacct.identity.settings import Hop
+from saltext_ec2xacct.master.bucket import HOLDS
+from saltext_ec2xacct.master.bucket import RECORDS
+from saltext_ec2xacct.master.bucket import Bucket
 from saltext_ec2xacct.onboarding.permissions import Needs
 
 Json = dict[str, Any]
@@ -88,6 +91,21 @@ def permissions(needs: Needs, partition: str) -> list[Json]:
         service = {"iam:AWSServiceName": "spot.amazonaws.com"}
         found.append(allow(["iam:CreateServiceLinkedRole"], StringEquals=service))
     return found
+
+
+def for_records(bucket: Bucket, partition: str) -> Json:
+    """Give the access to the store, apart from the rest: its holder can enrol minions."""
+    arn = f"arn:{partition}:s3:::{bucket.name}"
+    keys = sorted(f"{bucket.prefix}{folder}*" for folder in (HOLDS, RECORDS))
+    return document(
+        [
+            allow(
+                ["s3:DeleteObject", "s3:GetObject", "s3:PutObject"], (f"{arn}/{k}" for k in keys)
+            ),
+            allow(["s3:ListBucket"], [arn], StringLike={"s3:prefix": keys}),
+            allow(["s3:GetBucketVersioning"], [arn]),
+        ]
+    )
 
 
 def _by_action(pairs: Collection[tuple[str, str]]) -> list[tuple[str, list[str]]]:

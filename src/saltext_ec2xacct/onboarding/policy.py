@@ -18,6 +18,7 @@ from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.identity import transport
+from saltext_ec2xacct.master.bucket import Bucket
 from saltext_ec2xacct.onboarding import inheritance
 from saltext_ec2xacct.onboarding import organization
 from saltext_ec2xacct.onboarding import policies
@@ -25,7 +26,7 @@ from saltext_ec2xacct.onboarding import provider_needs
 from saltext_ec2xacct.onboarding.permissions import Needs
 from saltext_ec2xacct.onboarding.policies import Json
 
-_DOCUMENTS = ("role", "trust", "master", "cloudformation")
+_DOCUMENTS = ("role", "trust", "master", "cloudformation", "records")
 #: The account of a provider that is only planned. No call is made for one.
 _ANY_ACCOUNT = "0" * 12
 _PLANNED = "(planned)"
@@ -60,10 +61,15 @@ def run(cloud: CloudFiles, args: arguments.Given) -> Json:
             f"role: no provider ends in a role named {role}. To plan one, give source=."
         )
     pod_identity = _on_pod_identity(args["pod_identity"])
-    callers = _callers_policies(providers, targets, needs, source, pod_identity)
+    bucket = Bucket.of(config)
+    callers = _callers_policies(providers, targets, needs, source, pod_identity, bucket)
     documents: dict[str, Json | None] = dict.fromkeys(_DOCUMENTS)
     documents["master"] = callers.pop(_MASTER, None)
-    if targets:
+    if bucket:
+        documents["records"] = policies.for_records(bucket, _partition(bucket.provider))
+    elif only == "records":
+        raise ConfigError("The main cloud file has no ec2_records, so there is no such document.")
+    if targets and only != "records":
         documents |= _role_documents(config, targets, needs, args, only, warnings)
     warnings += _oversize(documents, callers, only)
     if not only:
@@ -132,6 +138,7 @@ def _callers_policies(
     needs: Mapping[str, Needs],
     source: Provider | None,
     pod_identity: bool,
+    bucket: Bucket | None,
 ) -> dict[str, Json]:
     """Give the master's policy, and by ARN that of each role but the one that is described."""
     own: dict[str, Needs] = collections.defaultdict(Needs)
@@ -153,6 +160,8 @@ def _callers_policies(
         last = walk(provider)
         if provider.alias not in described:
             own[last].add(needs[provider.alias])
+    if bucket:
+        walk(bucket.provider)
     if source:
         own[walk(source)].actions |= {f"organizations:{name}" for name in organization.OPERATIONS}
     return {

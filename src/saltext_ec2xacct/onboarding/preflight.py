@@ -34,6 +34,7 @@ from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.onboarding import checks
 from saltext_ec2xacct.onboarding import deploy_checks
 from saltext_ec2xacct.onboarding import launch_checks
+from saltext_ec2xacct.onboarding import store_checks
 from saltext_ec2xacct.onboarding.checks import Checks
 
 T = TypeVar("T")
@@ -90,7 +91,8 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
         general.add("configuration", checks.FAIL, why_undefined(config, name))
     bases = {entry.get("extends") for entry in cloud.written_profiles.values()}
     launches = _launches(wanted, providers, bases if args["map"] is None else None)
-    rows = [row for place in (general, *_ask(config, providers, launches)) for row in place.rows()]
+    places = (general, store_checks.run(config), *_ask(config, providers, launches))
+    rows = [row for place in places for row in place.rows()]
     counts = collections.Counter(row["result"] for row in rows)
     summary = {result: counts[result] for result in checks.RESULTS}
     return {"checks": rows, "summary": summary, "retcode": int(bool(counts[checks.FAIL]))}

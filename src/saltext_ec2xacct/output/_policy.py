@@ -12,6 +12,7 @@ def write(report: Report) -> list[str]:
         "Permissions of the role in each account (document=role)": report["role"],
         "Trust policy of that role (document=trust)": report["trust"],
         "Policy of the master's own user or role (document=master)": report["master"],
+        "Policy of whoever ec2_records' provider acts as (document=records)": report["records"],
         **{f"Policy of {arn}": document for arn, document in report["other_roles"].items()},
     }
     lines = []

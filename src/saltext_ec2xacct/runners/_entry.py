@@ -27,6 +27,7 @@ _RUNNERS = {
     "policy": "onboarding.policy",
     "preflight": "onboarding.preflight",
     "providers": "onboarding.providers",
+    "sync": "upkeep.sync",
     "userdata": "enrolment.groups",
 }
 

@@ -38,6 +38,9 @@ def preflight(provider: Any = ABSENT, map: Any = ABSENT, *extra: Any, **unknown:
     - ``credentials``, ``guard``, ``role``: STS accepts the source, the account is allowed, and each
       role can be assumed.
     - ``region``, ``listing``: each region answers, and instances can be listed there.
+    - ``records``, ``conditions``, ``versioning``: with ``ec2_records``, the store can be read, the
+      bucket refuses a write whose condition fails, and it keeps versions. The second check writes
+      an object under ``holds/``, and deletes it.
     - ``names``: the image, size, key pair, zone, subnets and security groups exist.
     - ``launch``: EC2 accepts the real request with ``DryRun``.
     - ``iam_profile``: the instance profile exists, and its role trusts EC2.
@@ -176,7 +179,8 @@ def policy(
         The name of the role to describe. The default is every role that a provider ends in.
 
     document
-        Print one document alone: ``role``, ``trust``, ``master`` or ``cloudformation``.
+        Print one document alone: ``role``, ``trust``, ``master``, ``cloudformation``, or with
+        ``ec2_records``, ``records``.
 
     provider
         Only these providers: aliases or glob patterns.

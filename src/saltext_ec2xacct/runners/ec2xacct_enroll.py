@@ -39,7 +39,7 @@ def userdata(
 
 
 def enroll(id: object = ABSENT, test: object = False, *extra: object, **unknown: object) -> object:
-    """Accept each pending key that its instance's console shows, and say why the others wait.
+    """Accept each pending key that is on record, or that its instance's console shows.
 
     Needs ``ec2:DescribeInstances`` and ``ec2:GetConsoleOutput``.
 
@@ -61,10 +61,10 @@ def enroll(id: object = ABSENT, test: object = False, *extra: object, **unknown:
     ``reason`` and ``checked``. If AWS or the configuration stopped a check, ``checked`` is
     false and the exit status is 1.
 
-    A flood of knocks costs little. An id that names no enrolling profile costs no call. A run lists
-    each provider's instances once a region, and reads only the consoles of tagged instances that
-    are running. Runs with ``id`` stop calling AWS for a provider while 30 of them have been in vain
-    in the last minute.
+    A flood of knocks costs little. An id that names no enrolling profile costs no call to EC2, and
+    records in S3 are listed once in five seconds. A run lists each provider's instances once a
+    region, and reads only the consoles of tagged instances that are running. Runs with ``id`` stop
+    calling EC2 for a provider while 30 of them have been in vain in the last minute.
 
     .. versionadded:: 1.1.0
     """

@@ -136,7 +136,10 @@ def run(
                 return handler(call)
             compatibility.require()
             interrupts.check()
-            return _rehearse(call) if aim.job.test else handler(call)
+            if aim.job.test:
+                return _rehearse(call)
+            aim.master.require_changeable()
+            return handler(call)
     except SaltCloudSystemExit as error:
         if function != "destroy" or kind or not options(dunders).get("parallel"):
             raise

@@ -12,8 +12,8 @@ from saltext_ec2xacct.sandbox import federation
 from saltext_ec2xacct.sandbox import kms
 from saltext_ec2xacct.sandbox import metadata
 from saltext_ec2xacct.sandbox import organization
-from saltext_ec2xacct.sandbox import other_services
 from saltext_ec2xacct.sandbox import permissions
+from saltext_ec2xacct.sandbox import s3
 from saltext_ec2xacct.sandbox import signatures
 from saltext_ec2xacct.sandbox import ssm
 from saltext_ec2xacct.sandbox import stack_sets
@@ -32,6 +32,7 @@ _SERVICES = {
     "cloudformation": stack_sets,
     "ec2": ec2,
     "kms": kms,
+    "s3": s3,
     "sts": sts,
     "ssm": ssm,
     "organizations": organization,
@@ -81,14 +82,17 @@ def _read(request: Request) -> None:
         request.action = target.rpartition(".")[2]
         with contextlib.suppress(ValueError):
             request.params = json.loads(request.body)
+    elif request.service == "s3":
+        request.action = s3.action_of(request)
     else:
-        request.action = request.params.get("Action") or other_services.action_of(request)
+        request.action = request.params.get("Action") or request.method
 
 
 def _carry_out(request: Request, world: World) -> Reply:
     permissions.check(request)
     try:
-        reply: Reply | None = _SERVICES.get(request.service, other_services).answer(request, world)
+        service = _SERVICES.get(request.service)
+        reply: Reply | None = service.answer(request, world) if service else None
         return reply or backend.forward(request)
     except Refusal:
         raise
@@ -104,10 +108,11 @@ def _refuse(request: Request, fault: Fault) -> None:
     if fault.how == "throttle":
         if request.service == "ec2":
             raise ec2.THROTTLED
-        raise Refusal("Throttling", "Rate exceeded")
+        raise s3.THROTTLED if request.service == "s3" else Refusal("Throttling", "Rate exceeded")
     if fault.how == "refuse":
         if fault.code:
-            raise Refusal(fault.code, "The sandbox was told to refuse this call.")
+            status = 409 if fault.code == s3.RACE else 400
+            raise Refusal(fault.code, "The sandbox was told to refuse this call.", status)
         raise permissions.denial(request, f"{request.service}:{request.action}")
 
 

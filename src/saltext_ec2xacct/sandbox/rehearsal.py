@@ -18,6 +18,7 @@ _LEFT_BEHIND = {
     *("default_include", "include", "master_config", "profiles_config", "providers_config"),
     *("cluster_pki_dir", "key_logfile", "log_file", "pidfile"),
     *("endpoint", "service_url", "deploy", "extends", "profiles", "providers"),
+    *("ec2_records", "ec2_records_dir"),
     # If a map turns deploy back on, it must meet a port that the guard refuses.
     *("ssh_gateway", "ssh_gateway_port", "ssh_port", "winrm_port"),
 }

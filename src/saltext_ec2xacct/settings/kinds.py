@@ -199,6 +199,23 @@ def _sha256(value: object, where: str) -> str:
     return digest
 
 
+def _bucket(value: object, where: str) -> str:
+    name = values.word(value, where)
+    if not re.fullmatch(r"[\w.-]{3,255}", name, re.ASCII):
+        raise ConfigError(
+            f"{where} must be a name alone, such as shop-salt. A path goes in prefix."
+        )
+    return name
+
+
+def _key_prefix(value: object, where: str) -> str:
+    """Read a folder in a bucket, which is the same one with or without its slashes."""
+    folder = values.word(value, where).strip("/")
+    if re.search(r"[*?$\x00-\x1f]", folder) or {".", ".."} & set(folder.split("/")):
+        raise ConfigError(f"{where} cannot have *, ?, $ or a part that is only dots.")
+    return folder and f"{folder}/"
+
+
 def _event_filters(value: object, where: str) -> Mapping[str, Any]:
     filters = values.mapping(value, where)
     for event, rule in filters.items():
@@ -224,4 +241,6 @@ ARGUMENTS = Kind(_arguments, _TEXTS)
 ENVIRONMENT = Kind(_environment, _MAPPING)
 DOWNLOAD_URL = Kind(_download_url, _TEXT)
 SHA256 = Kind(_sha256, _TEXT)
+BUCKET = Kind(_bucket, _TEXT)
+KEY_PREFIX = Kind(_key_prefix, _TEXT)
 EVENT_FILTERS = Kind(_event_filters, _MAPPING)

@@ -1,8 +1,42 @@
 """The keys of the main cloud file, which hold for every provider."""
 
+from saltext_ec2xacct import values
+from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.settings import kinds
 from saltext_ec2xacct.settings.setting import Setting
 from saltext_ec2xacct.settings.setting import section
+
+_RECORDS_KEYS = (
+    Setting("bucket", kinds.BUCKET, "The bucket's name.", default_doc="Required"),
+    Setting("prefix", kinds.KEY_PREFIX, "The folder in it, such as `prod/`.", default=""),
+    Setting(
+        "provider",
+        kinds.WORD,
+        "The provider whose credentials, role and region reach the bucket. It may have "
+        "`enabled: False`.",
+        default_doc="Required",
+    ),
+    Setting(
+        "account_id",
+        kinds.Kind(values.account_id, kinds.WORD.schema),
+        "The account that must own the bucket.",
+        default_doc="The provider's",
+    ),
+)
+
+
+def _records(value: object, where: str) -> dict[str, object]:
+    """Read ``ec2_records``. A stray key is an error, since it could mean another store."""
+    written, names = values.mapping(value, where), [key.name for key in _RECORDS_KEYS]
+    for key, item in written.items():
+        if key not in names:
+            raise ConfigError(f"{where} has no key {key!r}. It takes: {', '.join(names)}.")
+        values.refuse_link(item, f"{where}: {key}")
+    found = {k.name: k.read(written.get(k.name), f"{where}: {k.name}") for k in _RECORDS_KEYS}
+    if lacking := [key for key in ("bucket", "provider") if not found[key]]:
+        raise ConfigError(f"{where} needs {' and '.join(lacking)}.")
+    return found
+
 
 MAIN = section(
     "main",
@@ -37,6 +71,12 @@ MAIN = section(
         kinds.TEXT,
         "The folder of the [records](records.md).",
         default_doc="`ec2xacct` beside the minion keys",
+    ),
+    Setting(
+        "ec2_records",
+        kinds.Kind(_records, kinds.MAPPING.schema),
+        "Keeps the records in S3, for [several masters](masters.md).",
+        keys=_RECORDS_KEYS,
     ),
     Setting(
         "create_lock_timeout",

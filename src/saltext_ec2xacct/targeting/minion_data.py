@@ -60,8 +60,10 @@ def of(opts: Document, minion_id: str, options: Options) -> dict[str, object] | 
     listings = Listings(
         master.cache.folder / "ec2xacct" / "listings", master.locks, options.cache_ttl
     )
-    known = Sources(master.config, master.records, master.keys)
-    claims = [r for r in master.records.of_minion(minion_id) if r.ours and r.public_key]
+    # A key is on record before it is accepted, so a copy from after that has the minion's record.
+    since = max(time.time() - options.cache_ttl, master.keys.changed_at(minion_id) or 0)
+    known = Sources(master.config, master.records.cached(since), master.keys)
+    claims = [r for r in known.records.of_minion(minion_id) if r.ours and r.public_key]
     if holders := [r for r in claims if join.of_record(known, r).key.proof == "recorded"]:
         return _by_key(known, listings, holders)
     if claims:

@@ -65,6 +65,8 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     taken = filters.Scope.of(cloud.config, args).take(sieve.search)
     failed = filters.failures(cloud, taken.misses)
     master = Master.of(cloud.config)
+    if order.action in _COMMANDS and not order.test:
+        master.require_changeable()
     known = lookup.sources(master)
     taken = standbys.hidden(known.records, taken)
     live = (found for found in sorted(taken.found, key=filters.order) if found.instance.live)

@@ -13,6 +13,8 @@ from saltext_ec2xacct.master.folder_store import FolderStore
 from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.master.store import Conflict
 from saltext_ec2xacct.master.store import Damaged
+from tests.support import masters
+from tests.support import safety
 
 
 @pytest.fixture
@@ -20,9 +22,25 @@ def folder_store(tmp_path):
     return FolderStore(tmp_path / "records", patience=0.1)
 
 
-@pytest.fixture
-def store(folder_store):
-    return folder_store
+@pytest.fixture(params=["folder", "bucket"])
+def store(request):
+    if request.param == "folder":
+        return request.getfixturevalue("folder_store")
+    fleet = request.getfixturevalue("fleet")
+    masters.share(fleet, create_lock_timeout=0.1)
+    return safety.master_of(fleet).records
+
+
+def overwrite(store, host_id, change):
+    """Change a record's bytes behind the store's back, and give where they are."""
+    if isinstance(store, FolderStore):
+        path = store.path_of(host_id)
+        path.write_bytes(change(path.read_bytes()))
+        return path
+    key = f"records/{host_id}.json"
+    stored = store.bucket.get(key)
+    store.bucket.put(key, change(stored.content), stored.etag)
+    return f"{store.bucket}{key}"
 
 
 def stored(store, name="web1", **fields):
@@ -119,18 +137,17 @@ DAMAGE = [
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_record_fails_closed_for_its_own_host_alone(folder_store, damage):
-    record, other = stored(folder_store), stored(folder_store, "web2")
-    path = folder_store.folder / "hosts" / f"{record.id}.json"
-    path.write_bytes(damage(path.read_bytes()))
+def test_a_damaged_record_fails_closed_for_its_own_host_alone(store, damage):
+    record, other = stored(store), stored(store, "web2")
+    path = overwrite(store, record.id, damage)
 
-    for reader in (folder_store, folder_store.snapshot()):
+    for reader in (store, store.snapshot()):
         for term in record.terms:
             with pytest.raises(Damaged, match=f"{path}.*forget {record.id}"):
                 reader.find(term)
         assert reader.find("web2") == [other]
-    folder_store.discard(*folder_store.snapshot().damaged)
-    assert folder_store.find("web1") == []
+    store.discard(*store.snapshot().damaged)
+    assert store.find("web1") == []
 
 
 def test_a_write_that_is_cut_off_at_any_file_leaves_the_record_whole(folder_store, monkeypatch):

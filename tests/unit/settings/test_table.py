@@ -30,6 +30,7 @@ FROM_CORE = {"name", "profile", "os"}
 OF_SOME_SALTS = {
     *("__master_opts__", "cluster_id", "cluster_pki_dir", "keys.cache_driver", "mmap_key_id_size"),
     *("pillar.cache_driver", "roster_defaults", "ext_pillar_first"),
+    "cluster_isolated_filesystem",
 }
 
 
