@@ -80,6 +80,7 @@ class Staged(guests.PretendedGuest):
 @METHODS
 def test_the_key_that_the_host_reports_is_accepted_and_destroy_removes_it(prod, method):
     safety.accept(prod, "web1.example.com")
+    safety.master_of(prod).cache.set_indexed("web1", {"driver": "ec2", "provider": "prod"})
 
     made = create(prod, method, minion={"append_domain": "example.com"})
 
@@ -203,6 +204,7 @@ def test_a_script_that_really_fails_fails_the_create_with_its_last_lines(fleet, 
 
 def test_a_failure_after_the_key_was_accepted_puts_the_earlier_key_back(prod):
     safety.accept(prod, "web1")
+    safety.master_of(prod).cache.set_indexed("web1", {"driver": "ec2", "provider": "prod"})
     prod.aws.habits.guest = Staged("started", "failed")
     seen = []
     prod.aws.after("GetConsoleOutput", lambda: seen.append(safety.keys(prod)["web1"]), skip=1)
