@@ -1,5 +1,6 @@
 """Gives a runner's arguments as they were typed. Salt reads them as YAML, to which 007 is 7."""
 
+from collections.abc import Iterable
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,6 +42,21 @@ def with_text(
         if (nested or values.holds_number(value)) and salt.utils.args.yamlify_arg(word) == value:
             found[key] = yaml.load(word, _AsText) if nested else word
     return found
+
+
+def as_tags(
+    opts: Mapping[str, Any], function: str, given: Mapping[str, object], tags: Iterable[str]
+) -> dict[str, object]:
+    """Give the arguments that are ``tags`` as text, even those that YAML reads as true or null."""
+    found, words = with_text(opts, function, given), _words(opts, function, list(given))
+    return {
+        key: words[key]
+        if key in words
+        and isinstance(given[key], bool | None)
+        and salt.utils.args.yamlify_arg(words[key]) is given[key]
+        else found[key]
+        for key in tags
+    }
 
 
 def refuse_numbers(function: str, given: Mapping[str, object]) -> None:

@@ -28,6 +28,8 @@ Namespace = dict[str, Any]
 
 Arguments = Mapping[str, object]
 
+_TAGGING = ("set_tags", "del_tags")
+_AIMING = ("name", "instance_id", "resource_id", "location", "test")
 _NAMES = ("name", "names", "instance", "instances")
 #: The arguments that seem to narrow or aim a function, and that core silently ignores.
 _IGNORED = {
@@ -174,6 +176,8 @@ def run_module_function(
     given = inspect.signature(module[name]).bind(*args, **kwargs).arguments
     with as_salt_error():  # Salt's own idiom for no rehearsal is test=None.
         _check_arguments(name, given, asked | {"test": False if test is None else test})
+        if name == "action" and given.get("fun") in _TAGGING:
+            kwargs |= _typed_tags(dunders["__opts__"], given, given.get("kwargs", {}))
     with job(dunders, test, kwargs.get("opts")) as own:
         if name == "create":
             client = module["_get_client"]()
@@ -206,12 +210,20 @@ def _runner_arguments(
     kwargs = salt.utils.args.clean_kwargs(**kwargs)
     every = {**given, **kwargs}
     # Only names and tags are kept as typed. Other arguments are settings, which are YAML.
-    tagging = function == "action" and given.get("func") in ("set_tags", "del_tags")
+    tagging = function == "action" and given.get("func") in _TAGGING
     texts = [key for key in every if key in _NAMES or tagging]
     as_typed = typed.with_text(opts, f"cloud.{function}", every)
     every |= {key: as_typed[key] for key in texts}
+    if tagging:
+        every |= _typed_tags(opts, given, kwargs)
     _check_arguments(function, every, kwargs)
     return {key: value for key, value in every.items() if key != "test"}
+
+
+def _typed_tags(opts: Mapping[str, Any], given: Arguments, kwargs: Arguments) -> dict[str, object]:
+    """Give the tags of ``cloud.action`` as typed. What aims or rehearses it is left as it is."""
+    tags = [key for key in kwargs if key not in given and key not in _AIMING]
+    return typed.as_tags(opts, "cloud.action", {**given, **kwargs}, tags)
 
 
 def _check_arguments(function: str, given: Arguments, kwargs: Arguments) -> None:

@@ -27,6 +27,18 @@ def test_a_name_that_looks_like_a_number_ends_no_other_host(fleet):
     assert fleet.live() == [(PROD, "7")]
 
 
+@pytest.mark.parametrize("command", ["runner", "call"])
+def test_tags_are_written_as_they_were_typed(fleet, command):
+    fleet.aws.add_instance(PROD, "web1")
+    tags = {"x": "yes", "y": "off", "z": "true", "build": "007", "owner": "None"}
+    words = [f"{key}={value}" for key, value in tags.items()]
+
+    result = getattr(fleet.salt, command)("cloud.action", "set_tags", "instance=web1", *words)
+
+    assert result.returncode == 0, result.output
+    assert [one.tags for one in fleet.aws.instances()] == [tags | {"Name": "web1"}]
+
+
 def test_a_profile_with_no_names_exits_1(fleet):
     assert fleet.salt.runner("cloud.profile", "prod-web").returncode == 1
 
