@@ -121,21 +121,21 @@ class Lookups:
     def _find_image(self, name: str, owners: list[str], where: str) -> str:
         found = self._images(name, Owners=owners or ["self", "amazon"])
         if not found and not owners:
-            found = self._outsiders_images(name, where)
+            self._refuse_outsiders_images(name, where)
         if not found:
             searched = (
                 f"images owned by {', '.join(owners)} were searched (image_owner)."
                 if owners
-                else "the account's own images, those shared with it, Amazon's and the "
-                "Marketplace's were searched. For anyone else's public image, set image_owner."
+                else "the account's own images and Amazon's are taken without image_owner. For "
+                "anyone else's public image, set it."
             )
             raise ConfigError(
                 f"{where}: no image is named {name!r} in {self.account}. Only {searched}"
             )
         return _best_image(found)
 
-    def _outsiders_images(self, name: str, where: str) -> list[Element]:
-        """Search shared and Marketplace images. Anyone can share one, so none wins by its date."""
+    def _refuse_outsiders_images(self, name: str, where: str) -> None:
+        """Name the owners of any shared or Marketplace match. Anyone can share one, unasked."""
         found = self._images(name, ExecutableUsers=["self"])
         found += self._images(name, Owners=["aws-marketplace"])
         owners = sorted({query.text(image, "imageOwnerId") for image in found})
@@ -145,12 +145,11 @@ class Lookups:
                 f"{self.account}. Name the one that you trust in image_owner."
             )
         if owners:
-            log.warning(
-                "%s: %r matches only a shared or Marketplace image in %s. Any account can share "
-                "one, so if you trust its owner, set image_owner: '%s'.",
-                *(where, name, self.account, owners[0]),
+            raise ConfigError(
+                f"{where}: {name!r} matches only a shared or Marketplace image in {self.account}, "
+                "and any account can share one. If you know its owner and trust it, set "
+                f"image_owner: '{owners[0]}'."
             )
-        return found
 
     def root_device(self, image_id: str, where: str) -> str | None:
         """Name the image's root device, or give None if that is not an EBS volume."""

@@ -5,6 +5,7 @@ import pytest
 from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.functions import catalogue
+from tests.support import applying
 from tests.support.fleet import PROD
 from tests.support.launching import launch
 from tests.support.launching import refusal
@@ -33,10 +34,9 @@ def test_own_and_amazons_images_beat_newer_ones_of_outsiders(fleet, account, cap
     assert "image_owner" not in caplog.text
 
 
-def test_one_outsider_draws_a_warning_and_two_an_error(fleet, account, caplog):
+def test_an_outsiders_image_is_refused_until_image_owner_names_it(fleet, account):
     shared = fleet.aws.add_image("golden", PARTNER, shared_with=[PROD])
-    assert find(account, "golden") == shared
-    assert f"image_owner: '{PARTNER}'" in caplog.text
+    assert f"image_owner: '{PARTNER}'" in refusal(fleet, image="golden")
 
     copy = fleet.aws.add_image("golden", "aws-marketplace", created=LATER)
     with pytest.raises(ConfigError, match=f"{PARTNER}, 679593333241.*image_owner"):
@@ -45,6 +45,14 @@ def test_one_outsider_draws_a_warning_and_two_an_error(fleet, account, caplog):
         shared,
         copy,
     )
+
+
+def test_a_host_that_has_an_outsiders_image_stays_as_configured(fleet, ec2):
+    fleet.aws.add_image("golden", PARTNER, shared_with=[PROD])
+    launch(fleet, image="golden", image_owner=PARTNER)
+    fleet.profile("prod-web", image_owner=None)
+
+    assert applying.statuses(applying.plan(fleet)) == {"web1": "as_configured"}
 
 
 def test_a_deprecated_image_is_found_but_comes_last(fleet, account):
@@ -57,7 +65,7 @@ def test_a_deprecated_image_is_found_but_comes_last(fleet, account):
 def test_a_strangers_image_needs_image_owner(fleet, ec2):
     wanted = fleet.aws.add_image("ubuntu-24", STRANGER, public=True)
     message = refusal(fleet, image="ubuntu-*")
-    for part in ("'prod-web'", "own images", "shared", "Amazon", "Marketplace", "image_owner"):
+    for part in ("'prod-web'", "own images", "Amazon", "image_owner"):
         assert part in message
 
     fleet.aws.add_image("ubuntu-26", "amazon", created=LATER)
