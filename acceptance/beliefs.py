@@ -43,6 +43,16 @@ def token_mismatch(made: Specimens) -> None:
     expect("The second launch", code, "IdempotentParameterMismatch")
 
 
+def token_refused(made: Specimens) -> None:
+    """A launch that is refused for its spot price makes nothing, and still binds its token"""
+    request = made.site.refused_spot()
+    by_token = query.exactly("client-token", request["ClientToken"])
+    expect("What it launched", made.site.account.instances(Filters=[by_token]), [])
+    del request["InstanceMarketOptions"]
+    code = outcome(made.ec2.run_instances, **request)
+    expect("That token on demand", code, "IdempotentParameterMismatch")
+
+
 def token_filter(made: Specimens) -> None:
     """An instance is found by its client token"""
     token = made.request["ClientToken"]
@@ -385,7 +395,7 @@ def code_keys(made: Specimens) -> None:
 
 
 CHECKS = (
-    *(token_repeat, token_mismatch, token_filter, token_after_end, token_parts),
+    *(token_repeat, token_mismatch, token_refused, token_filter, token_after_end, token_parts),
     *(filter_wildcards, filter_escapes, filter_case, filter_limit, listing_after_end),
     *(address_stays, address_in_use, address_moves, address_owner),
     *(tags_at_launch, tags_for_nothing, tags_with_template, tags_deleted),

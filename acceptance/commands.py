@@ -8,6 +8,7 @@ from acceptance.accounts import tags_of
 from acceptance.expecting import eventually
 from acceptance.expecting import expect
 from acceptance.master import Master
+from acceptance.sites import LOW_PRICE
 from acceptance.sites import other_size
 
 #: In half a gigabyte of memory, dnf is killed before it has installed anything.
@@ -113,6 +114,25 @@ def plan_and_apply(master: Master) -> None:
     row("plan", "as_configured")
 
 
+def capacity(master: Master) -> None:
+    """A host whose spot price is too low is launched on demand, and is then as configured"""
+    site, name = master.sites[0], master.name("spare")
+    site.refused_spot()
+    size = other_size(site.size)
+    spot = {"spot_price": LOW_PRICE, "on_demand_fallback": True}
+    master.configure(size=[size], subnetname=[site.name], spot_config=spot)
+
+    used = master.cloud("-p", "first", name).json[name]["choice"]
+    expect("The choice", (used["size"], used["market"]), (size, "on-demand"))
+    instance = site.instance(master.await_hosts([name], [])[name])
+    expect("Its InstanceLifecycle", instance.get("InstanceLifecycle"), None)
+    (row,) = master.runner("plan", "profile=first", f"names={name}")["hosts"]
+    expect(f"The plan, with {row['differences']}", row["status"], "as_configured")
+
+    master.cloud("-d", name)
+    master.await_hosts([], [])
+
+
 def generated_policy(master: Master) -> None:
     """The generated policy, as the session's, allows a host with a volume and an address"""
     site, name = master.sites[0], master.name("narrow")
@@ -147,4 +167,4 @@ def generated_policy(master: Master) -> None:
     eventually("The addresses and volumes after a destroy", parts, (0, 0))
 
 
-CHECKS = (life_cycle, deploy_without_ssh, plan_and_apply, generated_policy)
+CHECKS = (life_cycle, deploy_without_ssh, plan_and_apply, capacity, generated_policy)

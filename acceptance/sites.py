@@ -3,18 +3,25 @@
 import functools
 import uuid
 
+from botocore.exceptions import ClientError
+
 from acceptance.accounts import RUN_TAG
 from acceptance.accounts import Account
 from acceptance.accounts import Json
 from acceptance.accounts import tags_of
+from acceptance.expecting import Skipped
 from acceptance.expecting import Unmet
+from acceptance.expecting import code_of
 from acceptance.expecting import eventually
+from acceptance.expecting import expect
 from acceptance.expecting import only
 from acceptance.expecting import patiently
 from saltext_ec2xacct.ec2 import query
 
 IMAGE_PARAMETER = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64"
 _ADDRESSES = "10.213.0.0/24"
+#: Dollars an hour: just over the least that EC2 takes as a spot price.
+LOW_PRICE = "0.0011"
 
 
 def other_size(size: str) -> str:
@@ -153,6 +160,22 @@ class Site:
         instance = patiently(self.ec2.run_instances, **request)["Instances"][0]["InstanceId"]
         self.await_state(instance, "running")
         return instance
+
+    def refused_spot(self) -> Json:
+        """Give a spot launch that EC2 has just refused for its price."""
+        market = {"MarketType": "spot", "SpotOptions": {"MaxPrice": LOW_PRICE}}
+        request = self.request() | {"InstanceType": other_size(self.size)}
+        request |= {"InstanceMarketOptions": market}
+        try:
+            (instance,) = patiently(self.ec2.run_instances, **request)["Instances"]
+        except ClientError as error:
+            if "ServiceLinkedRole" in code_of(error):
+                raise Skipped("The account has no role AWSServiceRoleForEC2Spot.") from error
+            expect("A spot launch at too low a price", code_of(error), "SpotMaxPriceTooLow")
+            return request
+        patiently(self.ec2.terminate_instances, InstanceIds=[instance["InstanceId"]])
+        self.await_state(instance["InstanceId"], "terminated")
+        raise Skipped(f"Spot costs no more than ${LOW_PRICE} an hour here.")
 
     def instance(self, instance: str) -> Json:
         return only(self.account.instances, InstanceIds=[instance])

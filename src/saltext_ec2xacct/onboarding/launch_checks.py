@@ -16,6 +16,7 @@ from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import model
 from saltext_ec2xacct.ec2 import query
 from saltext_ec2xacct.ec2 import request
+from saltext_ec2xacct.ec2.details import InstanceType
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.ec2.spec import Spec
@@ -101,12 +102,21 @@ def _absent(account: Account, launches: list[query.Params]) -> Iterator[tuple[st
             for group in entry.get("Groups") or entry.get("SecurityGroupIds", ())
         ],
     }
+    architecture = ""
     for kind, names in wanted.items():
         operation = query.KINDS[kind][0]
         for name in dict.fromkeys(filter(None, names)):
             try:
-                if query.find(account, kind, name, ("Invalid",)) is None:
+                if (item := query.find(account, kind, name, ("Invalid",))) is None:
                     yield FAIL, f"There is no {kind} {name} in {account}. {_remedy(kind, name)}"
+                elif kind == "image":
+                    architecture = query.text(item, "architecture")
+                elif kind == "size" and architecture:
+                    if architecture not in InstanceType.of(item).architectures:
+                        yield (
+                            FAIL,
+                            f"A {name} cannot run the {architecture} image. Use another size.",
+                        )
             except AwsError as error:
                 denial = f"The {kind} {name} was not sought: the role may not call ec2:{operation}."
                 yield (UNKNOWN, denial) if error.denied else (FAIL, str(error))

@@ -5,12 +5,14 @@ import multiprocessing
 import os
 import signal
 import time
+from unittest import mock
 
 import pytest
 from salt.exceptions import SaltCloudSystemExit
 
 from saltext_ec2xacct.ec2 import addresses
 from saltext_ec2xacct.ec2 import marks
+from saltext_ec2xacct.states import ec2xacct as state
 from tests.support import applying
 from tests.support import safety
 from tests.support.fleet import PROD
@@ -132,6 +134,21 @@ def test_plans_results_and_events_name_the_choices(fleet, ec2):
         "InsufficientInstanceCapacity",
         "InsufficientFreeAddressesInSubnet",
     ]
+
+
+def test_the_state_names_the_choices_in_a_rehearsal_and_then_the_one_used(fleet, ec2):
+    fleet.aws.run_short(size="t3.micro")
+    opts = {"conf_file": str(fleet.salt.config_dir / "minion")}
+
+    def new_instance(test):
+        with mock.patch.multiple(state, __opts__=opts | {"test": test}, create=True):
+            result = state.present("web1", "prod-web", subnetname="b")
+        return result["changes"]["instance"]["new"]
+
+    assert [choice["size"] for choice in new_instance(True)["choices"]] == SIZES
+    assert fleet.writes() == []
+    made = new_instance(False)
+    assert (made["size"], made["choice"]["size"]) == ("t3.small", "t3.small")
 
 
 @pytest.mark.parametrize("late", [False, True])

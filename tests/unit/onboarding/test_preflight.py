@@ -54,6 +54,27 @@ def test_a_size_that_does_not_exist_fails(fleet):
     assert "Did you mean t3.micro?" in said(report)
 
 
+def test_every_listed_size_subnet_and_market_is_checked(fleet):
+    ec2 = only_prod(fleet)
+    first, second = Network(ec2, "a", "a"), Network(ec2, "b", "b")
+    sizes, spot = ["t3.micro", "t3.mciro", "t4g.micro"], {"on_demand_fallback": True}
+    fleet.profile("prod-web", size=sizes, subnetname=["a", "b"], spot_config=spot)
+
+    report = run(fleet.salt)
+
+    assert verdicts(report) == [("prod-web", "names", "fail")] * 2
+    assert "Did you mean t3.micro?" in said(report)
+    assert "A t4g.micro cannot run the x86_64 image" in said(report)
+    keys = ("InstanceType", "SubnetId", "InstanceMarketOptions.MarketType")
+    assert [tuple(map(call.params.get, keys)) for call in fleet.aws.calls("RunInstances")] == [
+        ("t3.micro", first.subnet, "spot"),
+        ("t3.micro", second.subnet, "spot"),
+        ("t3.mciro", first.subnet, "spot"),
+        ("t4g.micro", first.subnet, "spot"),
+        ("t3.micro", first.subnet, None),
+    ]
+
+
 def test_the_table_leads_with_failures_tells_a_cause_once_and_counts_the_rest(fleet):
     fleet.provider("dev", region="eu-west-1")
     for account in (STAGE, PROD):
