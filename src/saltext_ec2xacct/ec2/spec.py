@@ -3,12 +3,12 @@
 import codecs
 from dataclasses import dataclass
 from typing import Any
+from typing import NamedTuple
 
 from saltext_ec2xacct import spelling
 from saltext_ec2xacct import values
 from saltext_ec2xacct.ec2 import interfaces
 from saltext_ec2xacct.ec2 import model
-from saltext_ec2xacct.ec2 import spot
 from saltext_ec2xacct.ec2 import tags
 from saltext_ec2xacct.ec2 import volumes
 from saltext_ec2xacct.ec2.query import Params
@@ -20,6 +20,9 @@ from saltext_ec2xacct.settings import table
 MOST_USER_DATA = 16 * 1024
 #: A file may be larger than EC2's limit, since a template or a UTF-16 file can shrink.
 _MOST_USER_DATA_FILE = 1024 * 1024
+
+#: What each type of request may do when it is interrupted. The first is the default.
+_BEHAVIOURS = {"one-time": ("terminate",), "persistent": ("stop", "hibernate")}
 
 
 @dataclass
@@ -81,7 +84,7 @@ def parse(settings: Settings, name: str, user_data: bytes | None) -> Spec:
     mappings, device_tags = _block_devices(settings, name, default_tags)
     launch_options = _launch_options(settings)
     hibernates = launch_options.get("HibernationOptions", {}).get("Configured", False)
-    market, spot_tags, on_demand_fallback = spot.parse(settings, name, hibernates)
+    market, spot_tags, on_demand_fallback = _spot(settings, name, hibernates)
     if market and max(request.pop("MinCount", 1), request.pop("MaxCount", 1)) > 1:
         message = (
             f"{settings.at('spot_config')} launches one instance, so min_instance and "
@@ -269,3 +272,43 @@ def user_data_source(settings: Settings) -> str | bytes | None:
         return content.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError:
         return content
+
+
+class _Spot(NamedTuple):
+    #: The launch's InstanceMarketOptions.
+    market: Params | None = None
+    #: The tags of its spot request.
+    tags: dict[str, str] | None = None
+    on_demand_fallback: bool = False
+
+
+def _spot(settings: Settings, name: str, hibernates: bool) -> _Spot:
+    config = settings["spot_config"]
+    if config is None:
+        if settings.raw.get("spot_config") == {}:
+            message = (
+                f"{settings.at('spot_config')} is empty, so the instance is on demand. For spot "
+                "without a price, write type: one-time in it."
+            )
+            settings.warn(spelling.KeyWarning(message))
+        return _Spot()
+    spot = Settings(settings.at("spot_config"), config, settings.warn, table.within("spot_config"))
+    for warning in spelling.ignored(spot.where, spelling.unknown_keys(config, spot.declared, 0.6)):
+        settings.warn(warning)
+    behaviour = spot["interruption_behavior"] or ("hibernate" if hibernates else None)
+    usual = "persistent" if behaviour in _BEHAVIOURS["persistent"] else "one-time"
+    kind = spot["type"] or usual
+    options = {
+        "SpotInstanceType": kind,
+        "InstanceInterruptionBehavior": values.choice(
+            behaviour or _BEHAVIOURS[kind][0],
+            f"{spot.at('interruption_behavior')} of a {kind} request",
+            _BEHAVIOURS[kind],
+        ),
+    }
+    if price := spot["spot_price"]:
+        options["MaxPrice"] = price
+    wanted = spot["tag"]
+    spot_tags = tags.checked({"Name": name} | wanted, spot.at("tag")) if wanted else None
+    market = {"MarketType": "spot", "SpotOptions": options}
+    return _Spot(market, spot_tags, spot["on_demand_fallback"])

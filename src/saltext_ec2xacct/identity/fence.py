@@ -7,7 +7,8 @@ paused can send only one request late, and AWS refuses that one when its signatu
 import contextlib
 import contextvars
 from collections.abc import Callable
-from collections.abc import Iterator
+
+from saltext_ec2xacct import scoped
 
 #: The operations that change nothing.
 READING = ("AssumeRole", "Decode", "Describe", "Get", "List")
@@ -22,14 +23,9 @@ _checks: contextvars.ContextVar[tuple[Check, ...]] = contextvars.ContextVar(
 )
 
 
-@contextlib.contextmanager
-def checking(check: Check) -> Iterator[None]:
+def checking(check: Check) -> contextlib.AbstractContextManager[None]:
     """Check the changing calls of this thread, and of those that it fans out to."""
-    token = _checks.set((*_checks.get(), check))
-    try:
-        yield
-    finally:
-        _checks.reset(token)
+    return scoped.setting(_checks, (*_checks.get(), check))
 
 
 def admit(service: str, operation: str) -> None:

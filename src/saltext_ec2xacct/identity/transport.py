@@ -9,6 +9,8 @@ import contextvars
 import functools
 import gc
 import os
+import re
+import ssl
 import threading
 from collections.abc import Iterator
 from collections.abc import Mapping
@@ -17,15 +19,14 @@ from dataclasses import field
 from typing import Any
 from typing import NamedTuple
 
+from saltext_ec2xacct import scoped
 from saltext_ec2xacct.errors import BAD_REPLY
 from saltext_ec2xacct.errors import UNREACHABLE
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.identity import certificates
 from saltext_ec2xacct.identity import fence
 from saltext_ec2xacct.identity import quiet
-from saltext_ec2xacct.identity import replies
 from saltext_ec2xacct.identity import retries
 from saltext_ec2xacct.identity.settings import Connection
 
@@ -33,6 +34,14 @@ from saltext_ec2xacct.identity.settings import Connection
 XML = "Xml"
 #: A reply, as botocore parses it.
 Reply = dict[str, Any]
+
+_PROLOGUE = rb"\s*(<\?xml[^>]*>)?\s*"
+_XML_RESULT = re.compile(_PROLOGUE + rb"<\w+Response[\s/>]")
+_XML_ERROR = re.compile(_PROLOGUE + rb"<(Error)?Response[\s>].*?<Error[\s>].*?<Code>", re.DOTALL)
+#: What a reply must hold, where an empty one would parse and yet be of no use.
+_NEEDED = {"AssumeRole": b"SessionToken", "GetCallerIdentity": b"Arn"}
+
+_bundle_lock = threading.Lock()
 
 
 class Keys(NamedTuple):
@@ -80,7 +89,8 @@ _proven: set[Target] = set()
 
 def _after_fork() -> None:
     """Drop the parent's sockets, through which a child could read another account's reply."""
-    global _lock
+    global _lock, _bundle_lock
+    _bundle_lock = threading.Lock()
     if not _lock.acquire(blocking=False):
         _session.cache_clear()
     _lock = threading.RLock()
@@ -215,7 +225,7 @@ def _new_client(target: Target) -> Any:
     events.register_last(f"request-created.{service_id}", functools.partial(_fence, target.service))
     events.register_first(f"needs-retry.{service_id}", _retry_delay)
     events.register(f"before-parse.{service_id}", _screen_reply)
-    certificates.share(shared)
+    _share_tls_context(shared)
     return shared
 
 
@@ -258,7 +268,7 @@ def _screen_reply(
     service = operation_model.service_model
     protocol = getattr(service, "resolved_protocol", service.protocol)
     status, headers, body = (response_dict[key] for key in ("status_code", "headers", "body"))
-    genuine = replies.is_from_aws(protocol, operation_model.name, status, headers, body)
+    genuine = _is_from_aws(protocol, operation_model.name, status, headers, body)
     _current.get().foreign_status = None if genuine else status
     if not genuine:
         response_dict.update(status_code=502, body=b"")  # Every parser reads this as an error.
@@ -279,11 +289,10 @@ def send(target: Target, keys: Keys, operation: str, params: Mapping[str, object
     pinned = None if "TagSpecifications" in params else target.connection.api_version
     attempts = retries.Attempts(operation, proven=target in _proven)
     current = _Call(keys, pinned, attempts)
-    token = _current.set(current)
     _in_flight.add(id(current))
     message, code = f"{shared.meta.endpoint_url} does not answer as AWS does.", BAD_REPLY
     try:
-        with quiet.botocore_silenced():
+        with scoped.setting(_current, current), quiet.botocore_silenced():
             reply: Reply = getattr(shared, botocore.xform_name(operation))(**params)
             if (
                 "Body" in reply
@@ -304,7 +313,61 @@ def send(target: Target, keys: Keys, operation: str, params: Mapping[str, object
         message, code = str(error), UNREACHABLE
     finally:
         _in_flight.discard(id(current))
-        _current.reset(token)
     if code == BAD_REPLY and current.foreign_status:
         message += f" It sent a page with HTTP status {current.foreign_status}."
     raise AwsError(message, code, uncertain=attempts.maybe_done, transient=attempts.outage)
+
+
+def _is_from_aws(
+    protocol: str, operation: str, status: int, headers: Mapping[str, str], body: bytes
+) -> bool:
+    """Tell AWS's reply in this protocol from a page of a proxy, firewall or captive portal."""
+    succeeded = status < 300
+    if protocol == "rest-xml":
+        return _is_from_s3(operation, status, headers, body)
+    if succeeded and _NEEDED.get(operation, b"") not in body:
+        return False
+    if protocol in ("ec2", "query"):
+        return bool((_XML_RESULT if succeeded else _XML_ERROR).match(body))
+    if succeeded:
+        return protocol != "json" or body.lstrip()[:1] in (b"{", b"")
+    return b"__type" in body or "x-amzn-errortype" in headers
+
+
+def _is_from_s3(operation: str, status: int, headers: Mapping[str, str], body: bytes) -> bool:
+    """An object's body is a stream, and a page that passed for a listing would be an empty one."""
+    if status >= 300:
+        return b"<Code>" in body or "x-amz-request-id" in headers
+    if operation in ("GetObject", "PutObject"):
+        return "x-amz-request-id" in headers and "etag" in headers
+    return b"<ListBucketResult" in body if operation == "ListObjectsV2" else b"<html" not in body
+
+
+def _share_tls_context(client: Any) -> None:
+    """Give a new botocore client the TLS context of the others that trust the same bundle."""
+    # botocore has no public way to do this. Should these names go, its own context stays.
+    with contextlib.suppress(AttributeError):
+        http = client._endpoint.http_session
+        context = _tls_context(http._verify)
+        http._manager.connection_pool_kw["ssl_context"] = context
+        http._get_ssl_context = lambda: context  # For connections through a proxy.
+
+
+@functools.cache
+def _tls_context(_bundle: str | bool) -> ssl.SSLContext:
+    """Read a CA bundle once. botocore has it read again for every connection, at 20 ms or more."""
+    import botocore.httpsession
+
+    context: ssl.SSLContext = botocore.httpsession.create_urllib3_context()
+    load = context.load_verify_locations
+    loaded: set[tuple[str, int]] = set()
+
+    def load_once(cafile: str, capath: str | None = None, cadata: str | None = None) -> None:
+        version = cafile, os.stat(cafile).st_mtime_ns  # A daemon outlives a bundle's renewal.
+        with _bundle_lock:
+            if version not in loaded:
+                load(cafile, capath, cadata)
+                loaded.add(version)
+
+    vars(context)["load_verify_locations"] = load_once
+    return context
