@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping
 from collections.abc import Sequence
 
-import salt.client
 import salt.exceptions
 import salt.utils.args
 
@@ -12,7 +11,6 @@ from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.deploy import minion
 from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.master import options
 from saltext_ec2xacct.runtime import progress
 from saltext_ec2xacct.settings.roll_keys import Call
 
@@ -68,7 +66,7 @@ def send(config: CloudConfig, minion_id: str, call: Call, deadline: float) -> Re
     """Give the minion's reply, which is empty if there was none by the deadline."""
     arguments = salt.utils.args.parse_input(list(call.arguments))
     try:
-        with salt.client.get_local_client(mopts=options.of_master(config.opts)) as client:
+        with minion.client_for(config, minion_id, call.function) as client:
             # Salt's own timeout starts again for as long as the minion is at work.
             for replies in client.cmd_iter_no_block(
                 [minion_id], call.function, arguments, _SILENCE, "list", show_jid=True
@@ -78,11 +76,6 @@ def send(config: CloudConfig, minion_id: str, call: Call, deadline: float) -> Re
                 if time.monotonic() > deadline:
                     break
                 time.sleep(0.05)
-    except (salt.exceptions.AuthenticationError, salt.exceptions.AuthorizationError) as error:
-        raise Failure(
-            f"The master does not let this user run {call.function} on {minion_id}. Run the "
-            "command as the master's user, or allow it in publisher_acl."
-        ) from error
     except salt.exceptions.SaltClientError:  # The master is busy, or is restarting.
         return {}
     return {}

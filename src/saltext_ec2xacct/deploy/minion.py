@@ -6,6 +6,7 @@ import os
 import shlex
 import socket
 import time
+from collections.abc import Iterator
 from collections.abc import Mapping
 from collections.abc import Sequence
 
@@ -24,14 +25,25 @@ _SYNC_PATIENCE = 60
 _PING_TIMEOUT = 3
 
 
-def _client(config: CloudConfig) -> salt.client.LocalClient:
-    # The cloud's own cachedir lacks the key that lets a client publish.
-    return salt.client.get_local_client(mopts=options.of_master(config.opts))
+@contextlib.contextmanager
+def client_for(
+    config: CloudConfig, minion_id: str, function: str
+) -> Iterator[salt.client.LocalClient]:
+    """Give a client of this master with which to run a function, and explain a refusal."""
+    try:
+        # The cloud's own cachedir lacks the key that lets a client publish.
+        with salt.client.get_local_client(mopts=options.of_master(config.opts)) as client:
+            yield client
+    except (salt.exceptions.AuthenticationError, salt.exceptions.AuthorizationError) as error:
+        raise Failure(
+            f"The master does not let this user run {function} on {minion_id}. Run the command as "
+            "the master's user, or allow it in publisher_acl."
+        ) from error
 
 
 def run(config: CloudConfig, minion_id: str, function: str, timeout: float) -> Mapping[str, object]:
     """Run a function on one minion through this master, and give the returns by id."""
-    with _client(config) as client:
+    with client_for(config, minion_id, function) as client:
         return dict(client.cmd([minion_id], function, timeout=timeout, tgt_type="list") or {})
 
 
@@ -107,13 +119,7 @@ def _reply(
     config: CloudConfig, minion_id: str, function: str, args: Sequence[object], timeout: float
 ) -> Mapping[str, object]:
     """Run a function, and give the minion's whole reply, which is empty if there was none."""
-    try:
-        with _client(config) as client:
-            replies = client.cmd([minion_id], function, args, timeout, "list", full_return=True)
-    except (salt.exceptions.AuthenticationError, salt.exceptions.AuthorizationError) as error:
-        raise Failure(
-            f"The master does not let this user run {function} on {minion_id}. Run salt-cloud as "
-            "the master's user, or allow it in publisher_acl."
-        ) from error
+    with client_for(config, minion_id, function) as client:
+        replies = client.cmd([minion_id], function, args, timeout, "list", full_return=True)
     reply = replies.get(minion_id)
     return reply if isinstance(reply, dict) else {}
