@@ -48,7 +48,7 @@ def _until_passed(config: CloudConfig, minion_id: str, key: str, call: Call, lim
     deadline, last = time.monotonic() + limit, dict[str, object]()
 
     def probe() -> bool | None:
-        # A try that the deadline cuts short says less than the answer before it.
+        # The deadline can leave the last reply empty, so the earlier ones are kept for the message.
         last.update(reply := send(config, minion_id, call, deadline))
         return None if objection(call, reply) else True
 

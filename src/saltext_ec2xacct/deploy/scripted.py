@@ -188,7 +188,8 @@ class _Deployment:
             self.master.keys.accept(self.minion_id, self.earlier_key)
         else:
             self.master.keys.remove(self.minion_id, public_key)
-            if self.record.holds(self.minion_id, public_key):  # Or a sync would accept it again.
+            # The key leaves the record too, or ec2xacct.sync would accept it again.
+            if self.record.holds(self.minion_id, public_key):
                 self.record.bind_key(self.minion_id, None)
                 self.master.records.write(self.record)
 

@@ -59,9 +59,8 @@ def is_windows(account: Account, image: str) -> bool:
     if not image.startswith("ami-"):
         return image.startswith("resolve:ssm:/aws/service/ami-windows-")
     try:
-        item = query.find(
-            account, "image", image, ("InvalidAMIID",)
-        )  # The launch reports a bad id.
+        # An image that does not exist is left for the launch to report.
+        item = query.find(account, "image", image, ("InvalidAMIID",))
     except AwsError as error:
         if not error.denied:
             raise

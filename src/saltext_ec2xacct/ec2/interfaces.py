@@ -193,7 +193,7 @@ def _associate_supplied(
             return error.code == "InvalidNetworkInterfaceID.NotFound"
         address = addresses.by_id(account, allocation_id)
         if address and address.holder and address.interface_id not in rollback.discarded:
-            # A host that is shutting down lets it go by itself.
+            # A holder that is shutting down will free the address, so only a live one is an error.
             holder = (
                 addresses.live_holder(account, address) if address.instance_id else address.holder
             )

@@ -25,9 +25,9 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 #: What was asked: a kind of lookup, and then its arguments.
 Key = tuple[str | None, ...]
-#: The kinds whose answers move on by design. A saved plan launches the answer that it has.
+#: The lookups whose answers are meant to change. A saved plan keeps the answer that it got.
 MOVING = ("image", "image parameter", "template version", "template image")
-#: The kinds whose answers change only if someone changes the network, which voids a saved plan.
+#: The lookups whose answers change only if someone changes the network, which voids a saved plan.
 NAMED = ("subnet name", "group name")
 
 

@@ -21,7 +21,7 @@ from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
 
-#: What EC2 answers to a step that was taken already, or that its last step has yet to allow.
+#: EC2's codes for a step that is done already, or that must wait for the step before it.
 _LAGGING = (
     "IncorrectState",
     "IncorrectInstanceState",
@@ -137,13 +137,13 @@ def _move_address(account: Account, part: Part, source: Instance | None, target:
             raise Lost(f"{part} has been released.")
         if address.interface_id == interface_id:
             return True
-        taken = bool(address.interface_id)
-        if taken and not (source and address.interface_id == parts.first_interface(source)):
+        held = bool(address.interface_id)
+        if held and not (source and address.interface_id == parts.first_interface(source)):
             raise Lost(f"{part} is now in use by {address.holder}, and is left there.")
         behind = private[part.index] if part.index else None
         waiting.ride_out(
             lambda: addresses.associate(
-                account, part.id, interface_id, move=taken, private_ip=behind
+                account, part.id, interface_id, move=held, private_ip=behind
             )
         )
         return None

@@ -17,14 +17,14 @@ class Part:
     """A part and its place. The start of its id tells its kind."""
 
     id: str
-    #: A volume's.
+    #: A volume's device name.
     device: str = ""
     #: An interface's network card.
     card: int = 0
     #: An interface's device index. For an address, its place in ``private_addresses``.
     index: int = 0
     ends_with_instance: bool = False
-    #: An address's.
+    #: An elastic IP's address.
     public_ip: str = ""
 
     @property

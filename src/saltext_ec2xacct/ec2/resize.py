@@ -29,9 +29,9 @@ class Resize:
     instance: Instance
     size: str
     pace: waiting.Pace
-    #: Is told of each phase.
+    #: A function that is called with the name of each phase.
     announce: Callable[[str], None]
-    #: Is told whether the host is owed a start, which must outlive this process.
+    #: A function that notes whether the host must be started again, in case this process dies.
     owe_start: Callable[[bool], None]
 
     def run(self) -> None:
@@ -116,9 +116,8 @@ class Resize:
             return current if current.state == "running" else None
 
         running = waiting.until(probe, self.pace, f"{self.instance.id} to run")
-        with contextlib.suppress(
-            OSError
-        ):  # The start has changed launchTime, which voids the note.
+        # The start has changed launchTime, which voids the note even if it cannot be removed.
+        with contextlib.suppress(OSError):
             self.owe_start(False)
         return running
 

@@ -35,7 +35,7 @@ class Spec:
     adopt: str | None
     image: str | None
     image_owners: list[str]
-    #: These three are in order of preference. There are no names where there are ids.
+    #: These three lists are in order of preference. If there are subnet ids, names are left out.
     sizes: list[str]
     subnet_ids: list[str]
     subnet_names: list[str]

@@ -35,7 +35,7 @@ from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.master.store import Reader
 
 _LOCK, _LOCK_PATIENCE = "the enrolment of minions", 60
-#: Few, since EC2 allows an account about 20 reads of a console a second.
+#: The consoles to read at once. EC2 allows an account about 20 such reads a second.
 _CONCURRENCY = 8
 #: A flood of knocks has the records listed only once in this many seconds.
 _RECORDS_AGE = 5
@@ -91,13 +91,13 @@ class _Enrolment:
         self._check(self._claims(minion_ids))
 
     def answer_knock(self, minion_id: str) -> None:
-        """Check one key, unless too many of its provider's have just been checked in vain."""
+        """Check one key, unless too many keys of its provider have just failed their checks."""
         claims = self._claims([minion_id])
         if not claims or self.test:
             self._check(claims)
             return
         alias = claims[0].provider.alias
-        # Not in the cache, which may be out of use: this count guards AWS's API.
+        # The count protects AWS's API, so it is not kept in the cache, which may be unusable.
         folder = self.master.locks.path.with_name("knocks")
         with self.master.locks.holding(_LOCK, _LOCK_PATIENCE):
             spent = knocks.Knocks(folder).take(alias)

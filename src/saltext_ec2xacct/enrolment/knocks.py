@@ -1,4 +1,4 @@
-"""Counts the pending keys that were checked in vain, so that strangers cannot use up AWS's API."""
+"""Counts the pending keys that failed their checks, so that strangers cannot use up AWS's API."""
 
 import hashlib
 import pathlib

@@ -11,9 +11,9 @@ from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.fleet import survey
 from saltext_ec2xacct.fleet.provider import Provider
 from saltext_ec2xacct.fleet.survey import Survey
+from saltext_ec2xacct.fleet.survey import describe
 from saltext_ec2xacct.functions.calls import Call
 from saltext_ec2xacct.hosts import search
 from saltext_ec2xacct.hosts import standbys
@@ -29,8 +29,8 @@ def keyed(found: Iterable[Instance]) -> dict[str, Instance]:
     """Key instances by name. The oldest live one keeps it, and its namesakes go by their ids."""
     result: dict[str, Instance] = {}
     for instance in sorted(found, key=lambda i: (not i.live, i.created, i.id)):
-        taken = instance.name in result or instances.is_id(instance.name)
-        result[instance.id if taken else instance.name] = instance
+        conflict = instance.name in result or instances.is_id(instance.name)
+        result[instance.id if conflict else instance.name] = instance
     return result
 
 
@@ -56,19 +56,19 @@ def take(
     config = master.config
     caching = master.cache.enabled and query != "list_nodes_min"
     detail = caching or query in ("list_nodes_full", "list_nodes_select")
-    taken = search.everything(config, providers, detail)
-    if standbys.has_shared_names(taken):
+    survey = search.everything(config, providers, detail)
+    if standbys.has_shared_names(survey):
         with contextlib.suppress(Failure, OSError):  # A listing works without the records.
-            taken = standbys.hidden(master.records, taken)
+            survey = standbys.hidden(master.records, survey)
     grouped: dict[str, list[Instance]] = {p.alias: [] for p in providers or config.enabled}
-    for found in taken.found:
+    for found in survey.found:
         grouped[found.aliases[0]].append(found.instance)
     if caching:
-        _refresh_cache(master, list(grouped), taken)
+        _refresh_cache(master, list(grouped), survey)
     return {
         alias: {key: shaped(config, query, instance) for key, instance in keyed(found).items()}
         for alias, found in grouped.items()
-    }, taken
+    }, survey
 
 
 def nodes(call: Call) -> dict[str, Node]:
@@ -80,14 +80,14 @@ def nodes(call: Call) -> dict[str, Node]:
         raise ConfigError(f"{query} takes no arguments. -L picks a region.")
     if not call.provider.enabled and call.kind is None:
         return {}
-    listed, taken = take(call.master, query, [call.provider])
-    for message in survey.describe(taken.misses) if call.kind is None else ():
+    listed, survey = take(call.master, query, [call.provider])
+    for message in describe(survey.misses) if call.kind is None else ():
         call.report_failure(message)  # Core would hide the exception, and show an empty provider.
-    search.refuse(taken.misses)
+    search.refuse(survey.misses)
     return listed[call.provider.alias]
 
 
-def _refresh_cache(master: Master, aliases: list[str], taken: Survey) -> None:
+def _refresh_cache(master: Master, aliases: list[str], survey: Survey) -> None:
     config, cache = master.config, master.cache
     hidden = config.option("cache_event_strip_fields")
     telling = config.option("diff_cache_events")
@@ -96,7 +96,7 @@ def _refresh_cache(master: Master, aliases: list[str], taken: Survey) -> None:
         return {key: value for key, value in node.items() if key not in hidden}
 
     owned, seen = collections.defaultdict(list), collections.defaultdict(set)
-    for found in taken.found:
+    for found in survey.found:
         record = master.records.of_instance(found.instance) if len(found.aliases) > 1 else None
         owned[cache.owner(record, found.aliases)].append(found.instance)
         for alias in found.aliases:
@@ -104,9 +104,9 @@ def _refresh_cache(master: Master, aliases: list[str], taken: Survey) -> None:
     for alias in aliases:
         listed = keyed(owned[alias])
         # Only a listing of every usual region can show that a node is gone.
-        whole = not (taken.missed([alias]) or config.location_moved)
+        whole = not (survey.missed([alias]) or config.location_moved)
         for name, node in cache.evict(alias, listed) if whole else ():
-            # One that a twin provider caches now has not gone.
+            # A node has not gone if another provider of the same account now caches it.
             if telling and (
                 node.get("id") not in seen[alias] or node.get("id") in {i.id for i in owned[alias]}
             ):

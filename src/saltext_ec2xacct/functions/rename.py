@@ -62,11 +62,15 @@ def rename(call: Call) -> None:
         new_id = host_configs.minion_id(new_name, host.config.layered)
         moving = key.own is not None and new_id != key.id
         if moving and (not values.is_file_name(new_id) or master.keys.read(new_id) is not None):
-            raise Failure(f"Minion key {new_id} is taken, or is no file name. Choose another name.")
+            raise Failure(
+                f"{instance.name} is not renamed: its minion id would be {new_id}, which has an "
+                "accepted key already or cannot be a file's name. Choose another name."
+            )
         if moving:
             master.keys.require_acceptable(new_id)
         tags.write(call.account, instance.id, new_tag)
-        if record:  # Before the key moves, or a failure here would leave it on no record.
+        # The record is written before the key moves, or a failure would leave the key unrecorded.
+        if record:
             record.name, record.stack = new_name, record.stack if new_name == record.name else None
             record.bind_key(new_id, record.public_key)
             master.records.write(record)

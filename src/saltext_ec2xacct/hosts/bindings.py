@@ -100,7 +100,8 @@ def claims_of(listed: Iterable[Host], named: Iterable[Host] = ()) -> Claims:
         if bound := recorded(host):
             claims[str(bound.minion_id)][instance_id] = "name"
             continue
-        claims[host.name][instance_id] = "name"  # Its profile, and so its domain, may be unknown.
+        # The bare name is claimed too, since the host's profile and its domain may be unknown.
+        claims[host.name][instance_id] = "name"
         for minion_id, route in ids_of(host, is_named).items():
             claims[minion_id][instance_id] = route
     return dict(claims)

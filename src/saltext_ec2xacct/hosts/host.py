@@ -50,7 +50,7 @@ class Key:
     #: What ties the accepted key to the host.
     proof: Proof = "none"
     accepted: str | None = None
-    #: Why the accepted key is not taken for the host's.
+    #: Why the accepted key does not count as the host's.
     doubt: str = ""
 
     @property

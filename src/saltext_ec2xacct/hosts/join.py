@@ -136,7 +136,7 @@ def _status_of(fate: Failure) -> Status:
 
 
 def _owner_by_launch(sources: Sources, instance: Instance) -> Origin:
-    """Count the further instances of a recorded launch, as ``max_instance`` makes, as ours too."""
+    """Give the owner of an unrecorded instance, which is ours if a recorded launch made it."""
     launches = sources.records.find(instance.client_token) if instance.client_token else []
     ours = any(record.origin == "launched" and record.launched(instance) for record in launches)
     return "launched" if ours else "stranger"

@@ -16,7 +16,7 @@ def hidden(records: Reader, survey: Survey) -> Survey:
     """Give the survey with one live instance for each host: the one that its record names."""
     standbys: set[str] = set()
     for name in _shared_names(survey):
-        with contextlib.suppress(Unreadable):  # The join reports it.
+        with contextlib.suppress(Unreadable):  # The join reports a damaged record.
             for record in (record for record in records.named(name) if record.replacement):
                 own = [f.instance for f in survey.live(name) if record.includes(f.instance)]
                 own.sort(key=lambda instance: not record.describes(instance))

@@ -15,7 +15,7 @@ READING = ("AssumeRole", "Decode", "Describe", "Get", "List")
 #: The seconds for which EC2 takes a signed request.
 SIGNATURE_LIFE = 900
 
-#: Is given the operation, and raises a ``Failure`` to keep it from being sent.
+#: A function that is given the operation, and raises a ``Failure`` to keep it from being sent.
 Check = Callable[[str], None]
 
 _checks: contextvars.ContextVar[tuple[Check, ...]] = contextvars.ContextVar(

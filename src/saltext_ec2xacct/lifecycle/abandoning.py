@@ -32,7 +32,7 @@ def run(master: Master, host: Host) -> tuple[Host, list[Part]]:
     change = Changeover(master, host.config, account, record, state)
     old, successor = instances.by_id(account, state.old_instance_id), change.successor()
     live = [instance for instance in (old, successor) if instance and instance.live]
-    # Whoever names one instance, or finishes for one that has ended, has not asked for the other.
+    # A destroy by instance id, or of an instance that has ended, must not end the other instance.
     if any(one.id != host.instance.id for one in live) and not (
         host.label == record.name and host.instance.live
     ):

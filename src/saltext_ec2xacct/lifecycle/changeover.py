@@ -29,7 +29,7 @@ class Changeover:
     host: HostConfig
     account: Account
     record: Record
-    #: The record's ``replacement``, which outlasts it here.
+    #: The record's ``replacement``. It is still here once the record has dropped it.
     state: Replacement
     #: What the operator should know of the outcome.
     notes: list[str] = field(default_factory=list)
@@ -53,7 +53,7 @@ class Changeover:
         """End the replacement, with this as the host's one instance."""
         self.record.phase, self.record.replacement = "ready", None
         self.save()
-        with contextlib.suppress(Failure, OSError):  # The next listing writes it too.
+        with contextlib.suppress(Failure, OSError):  # The next listing caches the node too.
             self.master.cache.put(self.account.alias, self.name, instance)
 
     def fire(self, suffix: str, **data: object) -> None:

@@ -30,7 +30,7 @@ from saltext_ec2xacct.runtime import progress
 
 
 def run(master: Master, host: Host, launch: Launch, local_master: bool = True) -> Node | Host:
-    """Create a planned host while holding its name. If that has been taken since, give the holder.
+    """Create a planned host while holding its name. If another now has the name, give that host.
 
     Without ``local_master``, the minion's key is for a master that a map is making.
     """
@@ -99,7 +99,7 @@ def _joined_again(master: Master, host: Host, launch: Launch) -> Host:
     progress.phase("checking the name")
     planned = host.sources
     if any(planned.records.find(t) != master.records.find(t) for t in {host.name, host.key.id}):
-        return lookup.wanted(master, [host.config])[0]  # Another command has got in between.
+        return lookup.wanted(master, [host.config])[0]  # Its records changed after the plan.
     listed = instances.named(launch.lookups.account, [host.name], detail=False)
     survey = Survey([Found(one, [host.alias]) for one in listed], planned.survey.misses)
     return join.wanted(
@@ -112,7 +112,7 @@ def _to_resume(master: Master, host: HostConfig) -> HostConfig:
     deployed = host.settings()["deploy"]
     if deployed and minion.answers(master.config, host.minion_id):
         return dataclasses.replace(host, vm=host.vm | {"deploy": False, "inline_script": None})
-    # Or Salt's installer would keep the key that the interrupted run delivered.
+    # Without this, Salt's installer would keep the key that the interrupted run delivered.
     return dataclasses.replace(host, vm=host.vm | {"force_minion_config": True})
 
 
@@ -166,6 +166,6 @@ class _Creation:
         ):
             try:
                 step()
-            except (Failure, OSError) as local:  # It must not hide what is left in AWS.
+            except (Failure, OSError) as local:  # Raising would hide what is left in AWS.
                 sentences.append(failures.describe(local))
         return " ".join(dict.fromkeys(sentences))

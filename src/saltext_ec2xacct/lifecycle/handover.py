@@ -82,7 +82,7 @@ def _end_old(change: Changeover) -> None:
     if old is None or not old.live:
         return
     moving.keep_all(account, old)
-    if state.old_spot_request_id:  # Or a persistent request would launch again.
+    if state.old_spot_request_id:  # A persistent request would launch another instance.
         instances.cancel_spot_request(account, state.old_spot_request_id)
     terminate = functools.partial(instances.change_state, account, "TerminateInstances", old.id)
     waiting.until(terminate, waiting.SETTLING, f"{old.id} to end")

@@ -45,11 +45,12 @@ class Sender:
     def begin(self, earlier: Record | None) -> Choice:
         """Give the first choice. A launch whose outcome is unknown is sent again just as it was."""
         self._earlier, self.rollback.resuming = earlier, earlier is not None
-        # A record from before choices were noted has none, and was of the only one.
+        # A record that notes no choice is of a host that had only one.
         if earlier and earlier.spent_token != earlier.token and earlier.choice.market:
             if again := self.tries.nearest(earlier.choice):
                 return again
-            self._require_unlaunched(earlier)  # In another zone, its token would launch again.
+            # EC2 keeps client tokens by zone, so in another zone this token would launch again.
+            self._require_unlaunched(earlier)
             earlier.spent_token = earlier.token
         return self.tries.best() or self.tries.choices[0]
 
@@ -103,7 +104,8 @@ class Sender:
                 raise
             self._require_unlaunched(self._earlier)
             rollback.interfaces, rollback.addresses = parts
-            self._spend(record)  # Other settings have bound it, with no instance to show.
+            # EC2 ties the token to other settings, yet lists no instance, so a new token is safe.
+            self._spend(record)
             return self._try(record, choice)
         if not self.tries.several:
             return instance

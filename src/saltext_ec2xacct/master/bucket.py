@@ -25,7 +25,7 @@ _MOST_RACES = 6
 class Stored:
     content: bytes
     etag: str
-    #: The seconds since it was written, by S3's clock alone.
+    #: The seconds since the object was written, by S3's clock alone.
     age: float
 
 

@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 #: The folder of the copies, beside this master's own records.
 COPIES = "copies"
-#: Its presence tells a store with no records from a mistyped prefix.
+#: The key of an object that every store has, so that a mistyped prefix is no empty store.
 _MARK = f"{RECORDS}mark"
 #: After a listing has failed, ``cached`` does not try another for this many seconds.
 _RETRY = 30

@@ -1,7 +1,7 @@
 """The default record store: a folder of files, which needs no service.
 
 A record is ``hosts/ID.json``. For each of its terms there is an empty file ``index/DI/DIGEST.ID``.
-Those are made before the record and removed after it, so a kill can only leave some too many.
+Index files are made before the record and removed after it, so a kill leaves none missing.
 """
 
 import contextlib

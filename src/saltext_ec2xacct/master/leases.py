@@ -24,7 +24,7 @@ from saltext_ec2xacct.runtime import interrupts
 
 log = logging.getLogger(__name__)
 
-#: In seconds.
+#: The seconds for which a lease lasts unless it is renewed.
 LENGTH = 60
 _RENEWAL, _POLL = 15, 1
 #: The holder's own threads can get in each other's way, though not for long.

@@ -33,9 +33,9 @@ class Entry(NamedTuple):
     """One object of the bucket."""
 
     etag: str
-    #: Its bytes, each as one character.
+    #: The stored object's bytes, each as one character.
     text: str
-    #: The texts by which it is found. For a damaged one, whatever is known of them.
+    #: The texts by which the record is found. A damaged record has those that are known.
     terms: list[str]
     damaged: bool
     #: When this master read or wrote it.

@@ -61,7 +61,8 @@ class Master:
             return local
         try:
             migration.run(self.cache.folder, local)
-        except OSError as error:  # A destroy goes on past an OSError, and must not without a hold.
+        except OSError as error:
+            # A destroy would go on after an OSError, and so act without holding the host's name.
             raise Unreadable(failures.describe(error)) from error
         return bucket_store.BucketStore(self.bucket, local)
 
@@ -108,7 +109,8 @@ def _require_records(folder: pathlib.Path, note: pathlib.Path) -> None:
     """Note that this master has records, so that a wrong or lost folder never reads as empty."""
     if not os.path.exists(note):
         if os.path.isdir(folder / "hosts"):
-            with contextlib.suppress(OSError):  # A command that only reads may not be able to.
+            # The user of a command that only reads may have no right to write the note.
+            with contextlib.suppress(OSError):
                 files.replace(note, os.fsencode(folder) + b"\n")
     elif not os.path.isdir(folder / "hosts"):
         raise ConfigError(

@@ -20,7 +20,7 @@ from saltext_ec2xacct.master.store import Unreadable
 class Upload:
     #: The records that the bucket lacks.
     new: list[Record] = field(default_factory=list)
-    #: Those that it has already, perhaps under another id.
+    #: The records that the bucket has already, perhaps under another id.
     known: list[Record] = field(default_factory=list)
     #: A host's name, or else its record's id, and why that record stays here.
     conflicts: list[tuple[str, str]] = field(default_factory=list)
@@ -60,7 +60,7 @@ def run(store: BucketStore) -> Upload:
     with Lease(store.bucket, "of the upload").held(store.local.patience, lambda _: None):
         upload = plan(store, store.stored())
         _send(store, upload.new)
-    # Only now, so that a run after a kill does not take this master's records for another's.
+    # The records are set aside last, or a run after a kill would take them for another master's.
     for record in (*upload.new, *upload.known):
         kept = store.local.folder / "uploaded" / f"{record.id}.json"
         files.replace(kept, records.encode(record))

@@ -96,7 +96,8 @@ def of_launch(spec: Spec) -> Needs:
     needs = Needs(BASE | _lookups(spec) | _disks(spec), spot=spec.spot)
     for interface in spec.interfaces:
         needs.actions |= _interface(interface)
-        if spec.has_choices and interface.made_beforehand:  # To find those of a refused try.
+        if spec.has_choices and interface.made_beforehand:
+            # A create lists the interfaces that it made for a choice which EC2 then refused.
             needs.actions |= _ec2("DescribeNetworkInterfaces")
     if any(
         entry.get("DeleteOnTermination") is False

@@ -56,7 +56,7 @@ class Disks:
     instance: Instance
     details: Details
     new_token: Callable[[], str]
-    #: Is added to, with what is worth knowing and is no difference.
+    #: The list that receives whatever is worth knowing and is no difference.
     notes: list[str]
     #: What the host's record says is its own, whatever its mark.
     parts: Collection[str] = ()
@@ -110,7 +110,7 @@ class Disks:
         return Difference(setting, None, new, "in_place", note, change=add)
 
     def _still_unused(self, device: str) -> Iterator[Difference]:
-        """Finish for a run that ended between attaching a volume and noting that."""
+        """Remove the tag that calls a volume unused, if an interrupted run attached it."""
         if stale := query.tags_of(self._described(device)).get(marks.UNUSED):
             change = functools.partial(marks.set_used, self.details.account, self._attached[device])
             setting = f"volume {device} tag {marks.UNUSED}"
@@ -178,7 +178,7 @@ class Disks:
     def _encryption(self, device: str, wanted: query.Params) -> Iterator[Difference]:
         item, key = self._described(device), wanted.get("KmsKeyId")
         if query.text(item, "encrypted") != "true":
-            # Not the other way round, since an account can encrypt every volume.
+            # encrypted: False is never a difference, since an account can encrypt every volume.
             if wanted.get("Encrypted"):
                 yield Difference(f"volume {device} encrypted", False, True)
         elif key and self._is_another_key(device, key, old := query.text(item, "kmsKeyId")):

@@ -75,7 +75,8 @@ def run(
                 "skipped" if outcome.status == "skipped" else "failed"
             )
             result.message = outcome.message
-        if outcome.status == "lost" and result.alias:  # The worker had no chance to fire it.
+        if outcome.status == "lost" and result.alias:
+            # The worker was killed before it could fire the failure's event.
             place = Place(result.account_id, result.region)
             master.events.failed(due[label].host.name, due[label].acts[0], outcome.message, place)
     _resize_in_turn(master, [(s, results[label]) for label, s in due.items() if "resize" in s.acts])
@@ -127,7 +128,7 @@ def _create(master: Master, step: Step, result: Result) -> Result:
 
 
 def _resize_in_turn(master: Master, due: Sequence[tuple[Step, Result]]) -> None:
-    """Resize one host at a time, and stop no more once one has been stopped in vain."""
+    """Resize one host at a time, and stop no more after one was stopped and then failed."""
     halted = None
     for step, result in due:
         if result.verdict:

@@ -86,7 +86,7 @@ class _Place:
         self._hosts: list[tuple[Host, Spec]] = []
         self._details = Details(lookups.account)
         self._wanted: dict[int, Wanted] = {}
-        #: Once the account has failed, each further host would only wait as long.
+        #: The account's outage, which later hosts are given so that they do not each wait for it.
         self._failure: Failure | None = None
 
     def add(self, host: Host, spec: Spec) -> None:
@@ -100,7 +100,7 @@ class _Place:
         return [host.instance for host, spec in self._hosts if spec.option(key) is not None]
 
     def read_protection(self, instance: Instance) -> None:
-        """Read it ahead, beside the others. After a failure, the comparison asks again."""
+        """Read termination protection in advance. After a failure, the comparison asks again."""
         if self._failure is None:
             try:
                 self._details.is_protected(instance.id)

@@ -23,7 +23,7 @@ _STATUSES: dict[Act, str] = {
 
 @dataclass
 class Result:
-    """It is plain data, so that a worker can send it."""
+    """What became of one host. It is plain data, so that a worker can send it."""
 
     label: str
     alias: str | None = None

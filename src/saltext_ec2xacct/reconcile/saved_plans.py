@@ -55,7 +55,7 @@ class Resolved:
 
 @dataclass(frozen=True)
 class SavedPlan:
-    #: It is random, and is the salt of the plan's digests too.
+    #: The plan's random id, which is also the salt of its digests.
     id: str
     arguments: dict[str, object]
     resolved: list[Resolved]

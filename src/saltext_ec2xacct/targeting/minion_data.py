@@ -11,8 +11,8 @@ from saltext_ec2xacct.config import arguments
 from saltext_ec2xacct.config.sources import Document
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
-from saltext_ec2xacct.fleet import survey
 from saltext_ec2xacct.fleet.survey import Found
+from saltext_ec2xacct.fleet.survey import take as take_survey
 from saltext_ec2xacct.hosts import fates
 from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts import search
@@ -126,15 +126,15 @@ def _by_name(
     if faults := [fault for fault in config.sources.unreadable if fault.hides_providers]:
         raise ConfigError(" ".join(faults))
     providers = config.enabled if scope is True else arguments.providers(config, scope)
-    # A host that is newer than the listings has a key that is newer too.
+    # A listing from before the key was accepted may lack the host, so a newer one is asked for.
     since = master.keys.changed_at(name) or 0
-    taken = survey.take(
+    survey = take_survey(
         providers,
         lambda account: [*listings.live(config.providers[account.alias], account, since).values()],
         config.concurrency,
     )
-    search.refuse(taken.misses, "It may be there, or a namesake may.")
-    found = taken.live(name)
+    search.refuse(survey.misses, f"{name}, or another instance of that name, may be there.")
+    found = survey.live(name)
     if len(found) > 1:
         raise Failure(f"Several live instances have its name: {'; '.join(map(str, found))}.")
     return found[0] if found else None

@@ -233,7 +233,7 @@ class _Audit:
         for account, item in unused:
             record = by_token.get(item.launch_id)
             if item.id in carried:
-                continue  # It is on its way from one instance to the other.
+                continue  # A replacement is moving this part between the host's instances.
             if record and (record.token in awaited or self._is_busy(record)):
                 continue  # Its create has yet to attach it.
             this_masters = item.launch_id.startswith(self._master.token_prefix)

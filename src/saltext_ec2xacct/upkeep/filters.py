@@ -117,7 +117,7 @@ class Scope:
     providers: list[Provider]
     #: Empty for each provider's own.
     regions: list[str]
-    #: The providers that may reach a wanted account, for all that could be told.
+    #: The providers whose account could not be found out, and so may be a wanted one.
     misses: list[Miss]
 
     @classmethod

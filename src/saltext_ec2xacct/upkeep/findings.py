@@ -28,7 +28,7 @@ from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.master.store import Damaged
 from saltext_ec2xacct.master.store import Unreadable
 
-#: In the order of the report, which is one in which the commands work.
+#: The kinds of finding in the report's order, in which their commands can be run.
 Kind = Literal[
     "damaged",
     "ended",
@@ -102,7 +102,7 @@ def damaged(error: Damaged) -> Finding:
 
 
 def _pruning(alias: str, subject: str) -> str:
-    # Not a destroy, which would end whatever is live under the name or id by the time it is run.
+    # A prune is advised, since a destroy would end whatever is live under the name by then.
     literal = re.sub(r"([*?\\])", r"\\\1", subject)
     return _runner("ec2xacct.audit", provider=alias, name=literal) + " prune=True"
 
@@ -143,7 +143,7 @@ def unfinished(host: Host, record: Record) -> Finding:
         aim = {"instance_id": found.instance.id, "location": found.instance.region}
         command = _runner("cloud.create", found.aliases[0], record.name, **aim)
         if host.key.proof == "recorded" and host.sources.keys.machine(host.key.id):
-            command += " deploy=False"  # Its minion has reported to this master.
+            command += " deploy=False"  # The minion has reported to this master, so it is deployed.
     if found:
         return _of_instance("unfinished", found, detail, command)
     return _of_record("unfinished", record, f"{detail} EC2 lists no instance yet.", command)
