@@ -216,6 +216,9 @@ def _contest(host: Host, minion_id: str, route: Route, claims: Claims, terms: Te
             f"{', '.join(sorted(rivals))} could be that minion too. Rename one, or if they share "
             "a private DNS name, state the id under minion in a map."
         )
+    stranger = route != "private DNS name" and not host.ours
+    if stranger and ownership.may_be_a_recorded_hosts(host.sources, minion_id, host.instance):
+        return "A recorded host has the same id and no key on record. If it has ended, prune it."
     return _why_unseen(host.sources, host.name)
 
 

@@ -83,7 +83,7 @@ def _doubt_by_name(
         return "it is older than this launch, or the launch made no instance"
     if record and any(rival.launched_at > record.launched_at for rival in rivals):
         return "a later host was given the same id"
-    if not (record and record.ours) and _may_be_a_recorded_hosts(sources, minion_id, instance):
+    if not (record and record.ours) and may_be_a_recorded_hosts(sources, minion_id, instance):
         return "a recorded host has the same id, and its key is on no record"
     # A host that was renamed keeps its id, and another instance can since have taken that name.
     for one in {name, minion_id, record.name if record else name}:
@@ -94,7 +94,7 @@ def _doubt_by_name(
     return ""
 
 
-def _may_be_a_recorded_hosts(sources: Sources, minion_id: str, stranger: Instance) -> bool:
+def may_be_a_recorded_hosts(sources: Sources, minion_id: str, stranger: Instance) -> bool:
     """Tell whether a host of ours that sent its own key could be the minion of a stranger's id."""
     machine = sources.keys.machine(minion_id)
     if machine and (machine.instance_id == stranger.id or stranger.private_ip in machine.addresses):

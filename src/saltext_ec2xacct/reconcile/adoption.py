@@ -112,7 +112,10 @@ def _among_all(master: Master, hosts: Sequence[Host], terms: Terms) -> tuple[lis
 def _plan(host: Host, claims: Claims, terms: Terms, details: Details) -> Adoption:
     binding, volumes = _binding(host, claims, terms), []
     if host.profile:
-        described = spec.parse(host.config.settings(), host.name, None)
+        settings = host.config.settings()
+        # With an instance, the settings need not be enough for a launch, and a group's are not.
+        settings.raw = {**settings.raw, "instance_id": host.instance.id}
+        described = spec.parse(settings, host.name, None)
         volumes = disks.unmarked(described, host.instance, details)
     return Adoption(host, terms, claims, binding, volumes)
 

@@ -180,6 +180,9 @@ def of_live(host: Host, found: Found, claims: Claims, token_prefix: str) -> Iter
 def _no_key(host: Host, found: Found) -> Finding:
     """Describe a live instance that has no accepted key. A deploy is never the advice."""
     minion_id, state = host.key.id, host.key.shown
+    if state != "rejected" and bindings.recorded(host):
+        detail = f"Its key {minion_id} is on record, and this master has not accepted it."
+        return _of_instance("no_key", found, detail, _runner("ec2xacct.sync"))
     if state == "none":
         detail = (
             f"No key is accepted for it as {minion_id}. It may be another master's minion, or no "

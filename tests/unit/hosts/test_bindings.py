@@ -50,6 +50,12 @@ CASES = {
         "anothers",
     ),
     "a predecessor's": ({"web1": HERE}, {"records": [on_record(ENDED)]}, "anothers", "anothers"),
+    "perhaps a predecessor's": (
+        {"web1": None},
+        {"records": [on_record(ENDED, None)]},
+        "contested",
+        "contested",
+    ),
     "another driver's": (
         {"web1": None},
         {"index": {"web1": {"driver": "gce"}}},

@@ -112,8 +112,14 @@ STATUSES = {
     "twice": ({"listed": [ONE, seen(4)], "records": [on_record(ONE)]}, "ambiguous"),
     "another provider's": ({"listed": [IN_DEV]}, "elsewhere"),
     "a launch to resume": ({"records": [UNANSWERED], "fate": TooRecent("No answer.")}, "absent"),
-    "a launch not listed": ({"records": [on_record(ONE)], "fate": TooRecent("No answer.")}, "unlisted"),
-    "an account out of reach": ({"records": [on_record(IN_DEV)], "fate": Unconfirmed("No answer.")}, "absent"),
+    "a launch not listed": (
+        {"records": [on_record(ONE)], "fate": TooRecent("No answer.")},
+        "unlisted",
+    ),
+    "an account out of reach": (
+        {"records": [on_record(IN_DEV)], "fate": Unconfirmed("No answer.")},
+        "absent",
+    ),
     "on record in a silent account": (
         {"records": [on_record(IN_DEV)], "fate": Failure("No answer.")},
         "unknown",

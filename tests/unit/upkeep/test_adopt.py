@@ -5,6 +5,7 @@ import shlex
 import pytest
 import salt.cache
 
+from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.reconcile import adoption
 from tests.support import safety
@@ -15,6 +16,7 @@ from tests.support.applying import only
 from tests.support.applying import plan
 from tests.support.applying import shown
 from tests.support.applying import statuses
+from tests.support.deploying import public_key
 from tests.support.fleet import DEV
 from tests.support.fleet import PROD
 from tests.support.launching import disks_of
@@ -48,6 +50,13 @@ def attach(ec2, device):
 
 def bound(fleet, minion_id):
     return compile_pillar(fleet, minion_id).get("ec2xacct", {}).get("instance_id")
+
+
+def report_grains(fleet, minion_id, grains):
+    """Cache them both where Salt 3008 does, and where earlier lines do."""
+    cache = salt.cache.Cache(master_opts(fleet))
+    cache.store(f"minions/{minion_id}", "data", {"grains": grains})
+    cache.store("grains", minion_id, grains)
 
 
 def settle(fleet, command):
@@ -122,16 +131,34 @@ def test_a_filter_takes_a_minion_named_by_dns_once_it_has_reported_its_instance(
     refused = adopt(fleet, name="web1")
     assert (refused["retcode"], safety.records(fleet)) == (1, {})
     assert [(f["kind"], f["command"]) for f in audit(fleet)["findings"]] == [("adoptable", None)]
-    grains = {"instance_id": instance_id}
-    cache = salt.cache.Cache(master_opts(fleet))
-    cache.store(f"minions/{minion_id}", "data", {"grains": grains})
-    cache.store("grains", minion_id, grains)
+    report_grains(fleet, minion_id, {"instance_id": instance_id})
 
     report = adopt(fleet, name="web1")
 
     assert "reported instance id Its key was found by the private DNS name." in shown(report)
     assert bound(fleet, minion_id) == instance_id
     assert [record.origin for record in safety.records(fleet).values()] == ["enrolled"]
+
+
+def test_a_groups_member_is_adopted_though_its_profile_could_launch_nothing(fleet):
+    fleet.salt.profiles({"workers": {"provider": "prod"}})
+    instance_id = fleet.aws.add_instance(PROD, "worker", tags={marks.PROFILE: "workers"})
+    safety.accept(fleet, f"workers-{instance_id}")
+
+    row = only(adopt(fleet, provider="prod"))
+
+    assert (row["result"], row["profile"]) == ("adopted", "workers"), row["reason"]
+    assert bound(fleet, f"workers-{instance_id}") == instance_id
+
+
+def test_an_unfinished_host_whose_minion_has_reported_is_not_deployed_again(fleet):
+    instance_id = deployed(fleet, "prod", "web1", profile=None)
+    safety.rewrite_record(fleet, "web1", phase="creating")
+    assert "deploy=False" not in audit(fleet)["findings"][0]["command"]
+
+    report_grains(fleet, "web1", {"instance_id": instance_id})
+
+    assert audit(fleet)["findings"][0]["command"].endswith(" deploy=False")
 
 
 @pytest.mark.parametrize("doubt", ["namesake", "silence", "one id for two"])
@@ -216,13 +243,25 @@ def test_a_selection_that_is_empty_or_unclear_is_refused(fleet, given, said):
 
 
 @pytest.mark.parametrize("state", ["running", "stopped"])
-@pytest.mark.parametrize("tags", [{}, {"saltext-ec2xacct:profile": "prod-web"}])
+@pytest.mark.parametrize("tags", [{}, {marks.PROFILE: "prod-web"}])
 def test_audit_has_no_command_for_what_may_be_another_masters_minion(fleet, state, tags):
     fleet.aws.add_instance(PROD, "web1", state=state, tags=tags)
 
     assert [(f["kind"], f["command"]) for f in audit(fleet)["findings"]] == [("no_key", None)]
 
 
+@pytest.mark.slow
+def test_a_recorded_key_that_this_master_lacks_is_accepted_and_not_replaced(fleet):
+    instance_id = deployed(fleet, "prod", "web1", public_key=public_key("web1"))
+    (fleet.salt.pki_dir / "minions" / "web1").unlink()
+
+    (finding,) = audit(fleet)["findings"]
+    upkeep.settle(fleet, finding["command"])
+
+    assert (finding["command"], bound(fleet, "web1")) == ("salt-run ec2xacct.sync", instance_id)
+
+
+@pytest.mark.slow
 def test_an_earlier_hosts_volume_is_in_the_plan_and_is_offered_to_the_new_host(fleet, ec2):
     fleet.profile("prod-web", volumes=[SDF], del_root_vol_on_destroy=True)
     upkeep.create(fleet, "web1")
