@@ -196,7 +196,8 @@ def test_moving_the_region_does_not_hide_a_namesake_in_the_usual_one(fleet):
 
 @pytest.mark.parametrize("key", ["role_arn", "id", "key", "token", "external_id"])
 def test_an_identity_outside_the_provider_is_refused(fleet, key):
-    value = fleet.providers["dev"]["role_arn"] if key == "role_arn" else "someone-elses"
+    shaped = {"id": "AKIASOMEONEELSES", "key": "k" * 40, "token": "t" * 100}
+    value = (shaped | {"role_arn": fleet.providers["dev"]["role_arn"]}).get(key, "someone-elses")
     hosts = {"stage-web": ["db1"], "prod-web": [{"web1": {key: value}}]}
     with pytest.raises(SaltCloudSystemExit, match=f"{key} differs"):
         fleet.client().map_run(map_data=hosts, deploy=False)
@@ -205,7 +206,7 @@ def test_an_identity_outside_the_provider_is_refused(fleet, key):
     with pytest.raises(SaltCloudSystemExit, match=f"{key} differs") as refusal:
         fleet.client().profile("prod-web", ["web1"])
 
-    assert "someone-elses" not in str(refusal.value)
+    assert key == "role_arn" or value not in str(refusal.value)
     assert fleet.writes() == []
 
 
