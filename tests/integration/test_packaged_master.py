@@ -98,3 +98,22 @@ def test_preflight_gives_the_commands_for_the_cache_and_the_scripts(fleet):
 
     rows = fleet.salt.runner("ec2xacct.preflight").json["checks"]
     assert {row["result"] for row in rows} == {"pass"}
+
+
+def test_a_file_that_the_deploy_could_not_use_stops_the_launch(fleet):
+    only_prod(fleet)
+    key, hosts, upload = (fleet.salt.write(name, "") for name in ("key", "hosts", "up/motd"))
+    key.chmod(0o600)
+    upload.parent.chmod(0o700)
+    files = {"private_key": str(key), "known_hosts_file": str(hosts)}
+    files |= {"file_map": {str(upload): "/etc/motd"}}
+    fleet.profile("prod-web", keyname="salt", ssh_connect_timeout=1, **files)
+    fleet.salt.install()
+
+    for path in (key, upload.parent, hosts):
+        message = fleet.cloud("-p", "prod-web", "web1", exits=1).output
+        assert fleet.writes() == []
+        assert str(path) in message
+        fleet.salt.mend(message)
+
+    assert "InvalidKeyPair.NotFound" in fleet.cloud("-p", "prod-web", "web1", exits=1).output

@@ -49,6 +49,28 @@ def require(paths: Iterable[str], config_dir: str) -> None:
     raise ConfigError(message)
 
 
+def require_private(path: str, where: str) -> None:
+    """Refuse a private key that this user may not read. SSH lets no group read one."""
+    if is_denied(path):
+        user = salt.utils.user.get_user()
+        raise ConfigError(
+            f"{where}: Salt runs as {user} here, who may not read {path}. Keep it in a folder "
+            f"that {user} can enter, and run: sudo chown {shlex.join([user, path])}"
+        )
+
+
+def require_writable(path: str, where: str) -> None:
+    """Refuse a file that this user could neither add to nor make."""
+    nearest = path if os.path.exists(path) else os.path.dirname(os.path.abspath(path))
+    if not os.access(nearest, os.W_OK):
+        user = salt.utils.user.get_user()
+        raise ConfigError(
+            f"{where}: Salt runs as {user} here, who cannot write {path}. Keep it in a folder "
+            f"that {user} can enter, and run: sudo touch {shlex.quote(path)} && "
+            f"sudo chown {shlex.join([user, path])}"
+        )
+
+
 def how_to_write(folder: os.PathLike[str]) -> str:
     """Say how to let this user write in a folder."""
     word = shlex.quote(os.fspath(folder))

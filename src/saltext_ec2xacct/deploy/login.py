@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from saltext_ec2xacct import values
+from saltext_ec2xacct.config import access
 from saltext_ec2xacct.ec2.settings import Settings
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.settings import table
@@ -60,6 +61,7 @@ def parse(settings: Settings, with_keys: bool = True) -> Login:
 def _check_private_key(path: str | None, settings: Settings) -> None:
     if path is None:
         raise ConfigError(f"{settings.where} needs private_key to deploy. Or set deploy: False.")
+    access.require_private(path, settings.at("private_key"))
     if not os.path.isfile(path):
         raise ConfigError(f"{settings.at('private_key')}: there is no file {path}.")
     if stat.S_IMODE(os.stat(path).st_mode) not in (0o400, 0o600):
@@ -84,6 +86,8 @@ def _gateway(settings: Settings) -> dict[str, Any] | None:
     )
     key = settings["ssh_gateway_private_key"]
     password = settings["ssh_gateway_password"]
+    if key:
+        access.require_private(key, settings.at("ssh_gateway_private_key"))
     if key and not os.path.isfile(key):
         raise ConfigError(f"{settings.at('ssh_gateway_private_key')}: there is no file {key}.")
     if not key and not password:

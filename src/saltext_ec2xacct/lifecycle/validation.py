@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from saltext_ec2xacct import values
+from saltext_ec2xacct.config import access
 from saltext_ec2xacct.config.host_configs import HostConfig
 from saltext_ec2xacct.deploy import deploy_settings
 from saltext_ec2xacct.deploy import host_script
@@ -54,6 +55,8 @@ def check(host: HostConfig, warnings: list[str], render: bool = False) -> Checke
             f"Add {host.region} to the locations of provider '{host.ours.alias}'."
         )
     _check_late_settings(host, settings, login)
+    if login.deploy and not host.read_only:
+        _check_late_files(host, settings, login)
     host.config.refuse_if_strict(warnings)
     return Checked(launch, login, _reactor(host, settings), scripted)
 
@@ -80,3 +83,14 @@ def _check_late_settings(host: HostConfig, settings: Settings, login: Login) -> 
         value = host.layered.get(key, config.opts.get(key))
         if not values.is_unset(value):
             values.mapping(value, settings.at(key))
+
+
+def _check_late_files(host: HostConfig, settings: Settings, login: Login) -> None:
+    """Refuse files that are closed to this user. Salt would skip such an upload, and succeed."""
+    uploads = host.layered.get("file_map", host.config.opts.get("file_map")) or {}
+    options = login.options
+    known_hosts = None if options["win_installer"] else options["known_hosts_file"]
+    read = filter(None, [*uploads, options["win_installer"], known_hosts])
+    host.config.sources.require_access(*map(str, read))
+    if known_hosts and options["console_host_keys"]:
+        access.require_writable(known_hosts, settings.at("known_hosts_file"))
