@@ -28,8 +28,9 @@ Run {run_id} will make these in each, and you pay for them:
   a VPC with a subnet, an internet gateway, a route table and security groups that let nothing in
   up to twenty instances, two running at a time: {size}, but for two {other_size} and a t2.nano
   their disks and public addresses, a launch template, and a few interfaces, addresses and volumes
+  in the first, a bucket whose name has the run's id, with a few small objects
 
-All will have the tag {tag}={run_id}, and nothing without it is changed.
+All else will have the tag {tag}={run_id}, and nothing without it is changed.
 All is removed at the end, even after a failure or Ctrl-C. If the run is killed, remove it with:
 
   {sweep}

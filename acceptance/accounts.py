@@ -14,6 +14,8 @@ from botocore.exceptions import NoCredentialsError
 
 #: On everything that a run makes. Its value is the run's id.
 RUN_TAG = "saltext-ec2xacct:acceptance"
+#: A bucket cannot be tagged as it is made, so its name is this, the run's id and the account's.
+BUCKET_PREFIX = "ec2xacct-acceptance-"
 SESSION_NAME = "ec2xacct-acceptance"
 _CONFIG = Config(retries={"mode": "standard", "total_max_attempts": 8}, connect_timeout=10)
 
@@ -36,6 +38,10 @@ class Account:
     @functools.cached_property
     def ssm(self) -> BaseClient:
         return self.client("ssm")
+
+    @functools.cached_property
+    def s3(self) -> BaseClient:
+        return self.client("s3")
 
     def client(self, service: str, policy: Json | None = None) -> BaseClient:
         """Make a client that signs as the role, narrowed by ``policy``, and renews its session."""

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from collections.abc import Sequence
 
 from acceptance import beliefs
+from acceptance import buckets
 from acceptance import commands
 from acceptance import sweep
 from acceptance import transitions
@@ -23,7 +24,7 @@ from acceptance.specimens import Specimens
 from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.sandbox.salt import ScratchSalt
 
-_BELIEFS = (*beliefs.CHECKS, *transitions.CHECKS)
+_BELIEFS = (*beliefs.CHECKS, *transitions.CHECKS, *buckets.CHECKS)
 NAMES = [check.__name__ for check in (*commands.CHECKS, *_BELIEFS)]
 
 

@@ -1,5 +1,6 @@
 """Finds what has a run's tag, and removes it."""
 
+import re
 import time
 from collections.abc import Callable
 from collections.abc import Collection
@@ -10,6 +11,7 @@ from botocore.client import BaseClient
 from botocore.exceptions import BotoCoreError
 from botocore.exceptions import ClientError
 
+from acceptance.accounts import BUCKET_PREFIX
 from acceptance.accounts import RUN_TAG
 from acceptance.accounts import Account
 from acceptance.accounts import Json
@@ -56,6 +58,14 @@ def _delete_gateway(ec2: BaseClient, gateway: Json) -> None:
     ec2.delete_internet_gateway(InternetGatewayId=gateway_id)
 
 
+def _delete_bucket(s3: BaseClient, bucket: Json) -> None:
+    name = bucket["Name"]
+    for page in s3.get_paginator("list_object_versions").paginate(Bucket=name):
+        for version in (*page.get("Versions", ()), *page.get("DeleteMarkers", ())):
+            s3.delete_object(Bucket=name, Key=version["Key"], VersionId=version["VersionId"])
+    s3.delete_bucket(Bucket=name)
+
+
 class Kind(NamedTuple):
     #: As in ``describe_NAMEs`` and ``delete_NAME``.
     name: str
@@ -69,8 +79,10 @@ class Kind(NamedTuple):
         return f"describe_{self.name}{'es' if self.name.endswith('s') else 's'}"
 
 
+_BUCKET = Kind("bucket", "Buckets", "Name", _delete_bucket)
 #: Each comes before what it depends on.
 _KINDS = (
+    _BUCKET,
     Kind("instance", "Reservations[].Instances", "InstanceId", _end_instance),
     Kind("launch_template", "LaunchTemplates", "LaunchTemplateId"),
     Kind("volume", "Volumes", "VolumeId"),
@@ -100,12 +112,27 @@ class Resource(NamedTuple):
     def remove(self) -> None:
         ec2, kind = self.account.ec2, self.kind
         if kind.remover:
-            kind.remover(ec2, self.item)
+            kind.remover(self.account.s3 if kind is _BUCKET else ec2, self.item)
         else:
             getattr(ec2, f"delete_{kind.name}")(**{kind.id_key: self.id})
 
 
+def _buckets(account: Account) -> list[Json]:
+    """List the runs' buckets, each with the tag that its name stands for."""
+    try:
+        listed = account.s3.list_buckets(Prefix=BUCKET_PREFIX, BucketRegion=account.region)
+    except ClientError as error:
+        if code_of(error) in _DENIED:  # The checks make none with such a role.
+            return []
+        raise
+    ours = re.compile(f"{BUCKET_PREFIX}([0-9a-f]{{8}})-{account.id}")
+    names = filter(None, (ours.fullmatch(bucket["Name"]) for bucket in listed["Buckets"]))
+    return [{"Name": name[0], "Tags": [{"Key": RUN_TAG, "Value": name[1]}]} for name in names]
+
+
 def _listed(account: Account, kind: Kind) -> list[Resource]:
+    if kind is _BUCKET:
+        return [Resource(account, kind, bucket) for bucket in _buckets(account)]
     items = account.describe(kind.listing, kind.path, Filters=[query.exactly("tag-key", RUN_TAG)])
     # The tag is read again, so that a filter that AWS ignored could do no harm.
     return [

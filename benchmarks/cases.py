@@ -13,6 +13,7 @@ from benchmarks.bench import fleet
 from benchmarks.bench import medians
 from benchmarks.records import prune
 from benchmarks.records import records
+from benchmarks.records import s3
 from tests.support import tls
 
 
@@ -158,5 +159,8 @@ def unreachable(runs):
 
 CASES = {
     case.__name__: case
-    for case in (hundred, parallel_map, one, thousand, over_tls, plan, unreachable, records, prune)
+    for case in (
+        *(hundred, parallel_map, one, thousand, over_tls, plan, unreachable),
+        *(records, prune, s3),
+    )
 }

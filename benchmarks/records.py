@@ -1,8 +1,10 @@
 """Work whose cost must follow the job, and not the number of records."""
 
+import copy
 import dataclasses
 import json
 import os
+import shutil
 import time
 from unittest import mock
 
@@ -14,6 +16,7 @@ from benchmarks.bench import medians
 from saltext_ec2xacct.config.cloud_files import CloudFiles
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.master.records import Record
+from saltext_ec2xacct.sandbox import SaltSandbox
 from saltext_ec2xacct.targeting import minion_data
 from tests.support.deploying import FINGER
 
@@ -123,3 +126,57 @@ def prune(_runs):
         with fleet(1, 0) as bench:
             bench.aws.habits.latency = 0
             yield Row(f"prune of {count:,} members of one name", Recorded(bench, 0).prune(count))
+
+
+def s3(runs):
+    """Plan 1,000 recorded hosts on a master with local records, and on one with records in S3."""
+    with fleet(100, 10) as local, SaltSandbox(local.aws, local.salt.root / "shared") as salt:
+        shared, aws = copy.copy(local), local.aws
+        shared.salt = salt
+        usual = {"image": aws.image, "size": "t3.micro", "deploy": False}
+        hosts = {f"a{number}": [f"host-{number}-{n}" for n in range(10)] for number in range(100)}
+        aliases = {account: f"a{number}" for number, account in enumerate(local.accounts)}
+
+        def planning(bench):
+            bench.salt.providers(local.providers)
+            bench.salt.profiles({alias: {"provider": alias, **usual} for alias in hosts})
+            master = Master.of(CloudFiles(bench.salt.config_dir).config)
+            for one in aws.instances():
+                record = Record(one.name, aliases[one.account], one.region, "launched", "ready")
+                record.instance_id, record.account_id, record.launched_at = one.id, one.account, 1
+                record.bind_key(one.name, f"key of {one.id}")
+                dataclasses.replace(master.records, durable=False).write(record)
+                (master.keys.folder / "minions" / one.name).write_text(record.public_key)
+            path = bench.salt.write("all.map", hosts)
+
+            def work():
+                timing = bench.time("salt-run", "ec2xacct.plan", f"map={path}")
+                statuses = [row["status"] for row in _report(timing)["hosts"]]
+                check(statuses == ["as_configured"] * 1000, timing.output[-2000:])
+                return timing
+
+            return work
+
+        works = planning(local), planning(shared)
+        aws.client("s3", local.accounts[0]).create_bucket(Bucket="bench")
+        salt.configure("cloud", ec2_records={"bucket": "bench", "provider": "a0"})
+        yield Row("upload of 1,000 records", shared.time("salt-run", "ec2xacct.sync", "init=True"))
+        on_disk, in_s3 = medians(runs, *works)
+        ratio, calls = in_s3.seconds / on_disk.seconds, len(aws.calls(service="s3"))
+        yield Row("plan of 1,000 hosts, local records", on_disk)
+        yield Row(f"in S3: {ratio:.2f} times that, of at most 1.5, with {calls} calls", in_s3)
+
+        opts = {"conf_file": str(salt.config_dir / "master")}
+        with mock.patch.dict(os.environ, salt.environment()):
+            minion_data.of(opts, "host-0-0", options := minion_data.Options(3600, False))
+            aws.clear_trail()
+            started = time.monotonic()
+            for _ in range(COMPILES):
+                check(minion_data.of(opts, "host-0-0", options), "host-0-0 got no pillar.")
+        timing = Timing(time.monotonic() - started, 0, 0, "")
+        check(not aws.calls(service="s3"), "A warm pillar called S3.")
+        yield Row(f"{COMPILES:,} warm pillars from S3's records: 0 calls", timing)
+        shutil.rmtree(salt.pki_dir)
+        rebuilt = shared.time("salt-run", "ec2xacct.sync")
+        check(len(salt.accepted_keys()) == 1000, rebuilt.output[-2000:])
+        yield Row("sync of a rebuilt master, 1,000 hosts", rebuilt)

@@ -110,7 +110,8 @@ class Launcher:
         """Record the create, and accept the minion's key if that displaces no other."""
         host, keys = self.new.host, self.master.keys
         record.stack = host.stack or (record.stack if record.name == self.new.name else None)
-        record.name, record.launched_at = self.new.name, time.time()
+        record.name = self.new.name
+        record.launched_at = record.launched_at if record.may_land_late else time.time()
         record.phase = "replacing" if record.replacement else "creating"
         record.profile = host.vm.get("profile") or record.profile
         # The key of an adopted instance stays its key until a deploy replaces it.

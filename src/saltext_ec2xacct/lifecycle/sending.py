@@ -80,8 +80,10 @@ class Sender:
         """Tell whether an error shows that there is no room, and that the token has no instance."""
         if not error.shortage or self.rollback.in_doubt:
             return False
-        # A refused interface says nothing of an earlier launch that was sent with other ones.
         earlier = self._earlier
+        if earlier and earlier.may_land_late:  # There may be room by then.
+            return False
+        # A refused interface says nothing of an earlier launch that was sent with other ones.
         unasked = earlier and earlier.recent and not (earlier.attempt_token or self.rollback.launch)
         return not unasked
 

@@ -2,12 +2,12 @@
 
 import dataclasses
 import email.utils
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from saltext_ec2xacct.config.cloud import CloudConfig
 from saltext_ec2xacct.config.cloud import alias_of
+from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.errors import AwsError
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.fleet.provider import Provider
@@ -18,7 +18,8 @@ from saltext_ec2xacct.identity.transport import Reply
 RECORDS, HOLDS = "records/", "holds/"
 #: S3's answers to a condition that does not hold, and to two conditional writes that meet.
 _UNMET, _RACE = ("PreconditionFailed", "NoSuchKey"), "ConditionalRequestConflict"
-_MOST_RACES = 6
+#: A write outlasts a brief outage, or a host that a change has stopped would stay down.
+_PATIENCE = waiting.Pace(60)
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ class Bucket:
         """
         condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
         reply = _on_condition(
-            lambda: self.call("PutObject", Key=self.prefix + key, Body=content, **condition)
+            lambda: self.call("PutObject", Key=self.prefix + key, Body=content, **condition),
+            patient=True,
         )
         if reply:
             return str(reply["ETag"])
@@ -105,15 +107,12 @@ class Bucket:
         return bool(reply) or self.get(key) is None
 
 
-def _on_condition(send: Callable[[], Reply]) -> Reply | None:
+def _on_condition(send: Callable[[], Reply], patient: bool = False) -> Reply | None:
     """Give the reply, or None if the condition failed, as it does for a resent write."""
-    races = 0
-    while True:
-        try:
-            return send()
-        except AwsError as error:
-            if error.code in _UNMET:
-                return None
-            if error.code != _RACE or (races := races + 1) == _MOST_RACES:
-                raise
-        time.sleep(0.05 * (2 ** (races - 1) - 1))
+    repeat = waiting.ride_out if patient else waiting.while_refused
+    try:
+        return repeat(send, _PATIENCE, lambda e: e.code == _RACE or (patient and e.transient))
+    except AwsError as error:
+        if error.code in _UNMET:
+            return None
+        raise

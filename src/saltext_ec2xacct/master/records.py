@@ -138,6 +138,11 @@ class Record:
         return self.age <= LAG
 
     @property
+    def may_land_late(self) -> bool:
+        """Whether a master that has lost its hold could still send this launch to EC2."""
+        return self.instance_id is None and self.age < 0
+
+    @property
     def terms(self) -> set[str]:
         """The texts by which a store finds this record."""
         stack = self.stack and stack_term(self.stack)

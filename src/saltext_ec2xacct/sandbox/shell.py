@@ -39,6 +39,9 @@ _SUGGESTIONS = {
     EXAMPLE: "salt-run ec2xacct.plan map=web.map",
 }
 _DEPLOY_NOTE = "  # The sandbox turns this on while no profile would deploy over SSH."
+#: The host name of the second master, which has the same cloud files and its own keys.
+_SECOND = "salt2"
+_PATHS_FILE = "cloud.conf.d/sandbox.conf"
 _SALT_PROGRAMS = ("salt-call", "salt-cloud", "salt-key", "salt-run")
 _WITHHELD = {
     "salt": "the sandbox has no minions. Use salt-call.",
@@ -60,16 +63,33 @@ def run(scratch: SaltSandbox, source: pathlib.Path | None) -> int:
     _configure(scratch, source, accounts)
     members = _build_organization(scratch, accounts, own=source not in (None, EXAMPLE))
 
+    with SaltSandbox(scratch.aws, scratch.root / _SECOND) as second:
+        return _run_shell(scratch, second, source, accounts, members)
+
+
+def _run_shell(
+    scratch: SaltSandbox,
+    second: SaltSandbox,
+    source: pathlib.Path | None,
+    accounts: Accounts,
+    members: list[str],
+) -> int:
+    _set_paths(second)
+    shutil.copy(scratch.pki_dir / "master.pub", second.pki_dir)
+
     def refresh() -> None:
         # The command that is about to run will itself say what is wrong with the files.
         with _salt_silenced(), contextlib.suppress(Failure, OSError, UnicodeError):
             cloud = CloudFiles(scratch.config_dir)
             accounts.make(cloud)
             _allow_deploy(scratch.config_dir / "cloud", not rehearsal.needs_login(cloud))
-        _write_cli_profiles(scratch, accounts, members)
+        _share_cloud_files(scratch, second)
+        for master in (scratch, second):
+            _write_cli_profiles(master, accounts, members)
 
     with _serving(refresh) as address:
         shims = _write_shims(scratch, address)
+        _write_ssh(scratch, second, _write_shims(second, address))
         environment = scratch.environment() | accounts.environment()
         environment |= {
             "HISTFILE": str(scratch.root / "history"),
@@ -101,9 +121,47 @@ def _configure(scratch: SaltSandbox, source: pathlib.Path | None, accounts: Acco
     main = yaml.safe_load((scratch.config_dir / "cloud").read_bytes())
     del main["deploy"]
     scratch.write("cloud", f"{yaml.safe_dump(main)}deploy: False{_DEPLOY_NOTE}\n")
-    # In a file of their own, these hold even if the user replaces the main file.
+    _set_paths(scratch)
+
+
+def _set_paths(scratch: SaltSandbox) -> None:
+    """Put a master's paths in a file of their own, so that they hold with any main file."""
+    main = yaml.safe_load((scratch.config_dir / "cloud").read_bytes())
     paths = ("cachedir", "pki_dir", "root_dir", "sock_dir")
-    scratch.write("cloud.conf.d/sandbox.conf", {key: main[key] for key in paths})
+    scratch.write(_PATHS_FILE, {key: main[key] for key in paths})
+
+
+def _share_cloud_files(first: SaltSandbox, second: SaltSandbox) -> None:
+    """Link the first master's cloud files and maps, as they now are, into the second's folder."""
+
+    def shared(master: SaltSandbox) -> set[str]:
+        folder = master.config_dir
+        found = (*folder.glob("cloud*"), *folder.glob("cloud.conf.d/*"), *folder.glob("*.map"))
+        return {str(path.relative_to(folder)) for path in found} - {"cloud.conf.d", _PATHS_FILE}
+
+    wanted = shared(first)
+    for name in wanted | shared(second):
+        link = second.config_dir / name
+        if not (name in wanted and link.is_symlink()):
+            link.unlink(missing_ok=True)
+            if name in wanted:
+                link.symlink_to(first.config_dir / name)
+
+
+def _write_ssh(scratch: SaltSandbox, second: SaltSandbox, shims: pathlib.Path) -> None:
+    """Write an ``ssh`` that runs a command as the second master, and reaches nothing else."""
+    own = {key: text for key, text in second.environment().items() if key.startswith("SALT_")}
+    own["SALT_CONFIG_DIR"] = str(second.config_dir)
+    refusal = f"Error: the only ssh here is: ssh {_SECOND} COMMAND"
+    lines = [
+        "#!/bin/sh",
+        f'[ "$1" = {_SECOND} ] && [ $# -gt 1 ] || {{ echo {shlex.quote(refusal)} >&2; exit 1; }}',
+        f"shift; cd {shlex.quote(str(second.config_dir))} || exit",
+        f'export PATH={shlex.quote(str(shims))}:"$PATH"',
+        *(f"export {key}={shlex.quote(text)}" for key, text in own.items()),
+        'exec sh -c "$*"',
+    ]
+    scratch.write("../bin/ssh", "\n".join([*lines, ""])).chmod(0o700)
 
 
 def _allow_deploy(main: pathlib.Path, allowed: bool) -> None:

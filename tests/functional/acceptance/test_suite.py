@@ -56,11 +56,15 @@ class User:
                 ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"],
             }
         self.bystanders.add(self.aws.add_instance(ACCOUNTS[0], None, REGION, tags={RUN_TAG: "x"}))
+        self.aws.client("s3", ACCOUNTS[0]).create_bucket(Bucket="ec2xacct-acceptance-payroll")
         self.before = self.resources()
 
     def resources(self):
         found = {one.id for one in self.aws.instances() if one.state == "running"}
         for account in ACCOUNTS:
+            found |= {
+                one["Name"] for one in self.aws.client("s3", account).list_buckets()["Buckets"]
+            }
             ec2 = self.aws.client("ec2", account, REGION)
             for listing in (
                 *(ec2.describe_volumes, ec2.describe_network_interfaces, ec2.describe_addresses),

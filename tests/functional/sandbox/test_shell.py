@@ -48,6 +48,20 @@ def typed(page):
     return script
 
 
+@pytest.mark.slow
+def test_the_page_on_several_masters_prints_what_it_shows():
+    page = PAGE.with_name("masters.md").read_text()
+    shown = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL))
+
+    result = shell(f"{typed(page)}\nssh salt2 'ls ../pki/minions_rejected'\n! ssh 127.0.0.1 true")
+
+    assert result.returncode == 0, result.output
+    printed = [line for line in shown.splitlines() if not line.startswith("$ ")]
+    assert result.stdout.splitlines() == [*printed, "app2"]
+    assert "the only ssh here" in result.stderr
+    assert calls(result)["s3:PutObject"].keys() == {"444444444444"}
+
+
 def test_the_example_lasts_from_one_command_to_the_next_and_takes_new_providers(tmp_path):
     (tmp_path / "bashrc").write_text("echo start-up file was read")
     script = f"""

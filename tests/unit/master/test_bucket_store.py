@@ -248,6 +248,20 @@ def test_a_lost_reply_or_a_race_is_not_a_conflict(shared, how, code):
     assert masters.objects(shared, "records") == ["prod/records/mark"]
 
 
+def test_a_change_under_way_outlasts_a_brief_outage_and_stops_at_a_long_one(shared):
+    master, instance_id = safety.master_of(shared), shared.aws.add_instance(PROD, "web1")
+    account = master.config.providers["prod"].account()
+
+    with master.records.hold(["web1"]):
+        shared.aws.fail("s3:*", "500", times=7)
+        account.call("ec2", "StopInstances", InstanceIds=[instance_id])
+        shared.aws.fail("s3:*", "500")
+        with pytest.raises(Failure, match="cannot be renewed"):
+            account.call("ec2", "TerminateInstances", InstanceIds=[instance_id])
+
+    assert [call.action for call in shared.writes()] == ["StopInstances"]
+
+
 def test_a_denial_for_a_missing_object_does_not_stop_a_hold(shared):
     shared.aws.fail("s3:GetObject", times=1)
 
