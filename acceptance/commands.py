@@ -3,6 +3,8 @@
 The first line of a check's docstring is its title in the report.
 """
 
+import json
+
 from acceptance.accounts import Json
 from acceptance.accounts import tags_of
 from acceptance.expecting import eventually
@@ -133,6 +135,36 @@ def capacity(master: Master) -> None:
     master.await_hosts([], [])
 
 
+def stack_and_saved_plan(master: Master) -> None:
+    """A read-only role saves a plan that scales a stack down, and it is applied once"""
+    kept, dropped, added = (master.name(word) for word in ("kept", "dropped", "added"))
+    saved = master.salt.config_dir / "stack.plan"
+
+    def stack(*names: str) -> tuple[str, ...]:
+        return f"map={master.salt.write('stack.map', {'second': list(names)})}", "stack=acceptance"
+
+    master.configure()
+    master.runner("apply", *stack(kept, dropped))
+    master.await_hosts([], [kept, dropped])
+
+    reading = ("ec2xacct.policy", "document=role", "also=plan", "read_only=True")
+    master.configure(role_policy=master.run("salt-run", *reading).json)
+    flags = ("allow_destroy=True", f"save={saved}", "detailed_exitcode=True")
+    master.run("salt-run", "ec2xacct.plan", *stack(kept, added), *flags, exits=2)
+    (image,) = (
+        one["id"]
+        for one in json.loads(saved.read_text())["resolved"]
+        if one["kind"] == "image parameter"
+    )
+
+    master.configure()
+    master.runner("apply", f"plan={saved}")
+    instance = master.await_hosts([], [kept, added])[added]
+    expect("The new host's image", master.sites[1].instance(instance)["ImageId"], image)
+    again = master.run("salt-run", "ec2xacct.apply", f"plan={saved}", exits=1).output
+    expect("A second apply is refused", "no longer holds" in again, True)
+
+
 def generated_policy(master: Master) -> None:
     """The generated policy, as the session's, allows a host with a volume and an address"""
     site, name = master.sites[0], master.name("narrow")
@@ -167,4 +199,4 @@ def generated_policy(master: Master) -> None:
     eventually("The addresses and volumes after a destroy", parts, (0, 0))
 
 
-CHECKS = (life_cycle, deploy_without_ssh, plan_and_apply, capacity, generated_policy)
+CHECKS = (life_cycle, deploy_without_ssh, plan_and_apply, capacity, stack_and_saved_plan, generated_policy)

@@ -7,9 +7,9 @@ from saltext_ec2xacct.runners import ec2xacct_plan
 
 
 def _run(fleet, function, arguments):
-    if "map" not in arguments:
+    if arguments.keys().isdisjoint(("map", "plan")):
         arguments = {"profile": "prod-web", "names": "web1"} | arguments
-    elif isinstance(arguments["map"], dict):
+    elif isinstance(arguments.get("map"), dict):
         arguments = arguments | {"map": str(fleet.map(arguments["map"]))}
     opts = {"conf_file": str(fleet.salt.config_dir / "master")}
     fleet.aws.clear_trail()

@@ -29,6 +29,8 @@ BASE = LISTING | _ec2(
 _POWER = _ec2("StartInstances", "StopInstances", "RebootInstances")
 
 _PLAN = _ec2("DescribeImages", "DescribeInstanceTypes", "DescribeSubnets") | {"kms:DescribeKey"}
+# A saved plan resolves the groups and the template's version that a launch leaves to EC2.
+_PLAN |= _ec2("DescribeVpcs", "DescribeLaunchTemplateVersions")
 
 _APPLY = (
     _PLAN
@@ -90,6 +92,13 @@ class Needs:
         self.documents |= other.documents
         self.spot |= other.spot
         self.resizes |= other.resizes
+
+    def only_reads(self) -> "Needs":
+        """Give what only describes. That leaves out a host's console and its password."""
+        return Needs(
+            actions={action for action in self.actions if ":Describe" in action},
+            parameters={need for need in self.parameters if need[0] == "ssm:GetParameter"},
+        )
 
 
 def of_launch(spec: Spec) -> Needs:

@@ -52,7 +52,8 @@ def by_alias(
     for host in wanted:
         if host.provider and host.ours.alias in found:
             found[host.ours.alias].add(_of_host(host, warnings))
-    if not passed and (guessed := {role for own in found.values() for role in own.passed_roles}):
+    read_only = values.boolean(args["read_only"], "read_only")
+    if not (passed or read_only) and (guessed := {role for own in found.values() for role in own.passed_roles}):
         warnings.append(
             f"iam:PassRole covers roles named as their instance profiles are: "
             f"{', '.join(sorted(guessed))}. If the roles have other names, give pass_roles=."
@@ -61,6 +62,10 @@ def by_alias(
         if needs.actions != permissions.LISTING:
             needs.add(extra)
             needs.passed_roles = set(passed or needs.passed_roles)
+        if {"plan", "apply"} & {*commands}:  # A saved plan reads an image's parameter itself.
+            needs.parameters |= {("ssm:GetParameter", name) for _, name in needs.parameters}
+    if read_only:
+        return {alias: needs.only_reads() for alias, needs in found.items()}
     if "ssm" in commands and not any(needs.documents for needs in found.values()):
         warnings.append(
             "No profile has an ssm_document, so the role may associate none. To allow some, give "

@@ -23,6 +23,7 @@ from saltext_ec2xacct.deploy import installer
 from saltext_ec2xacct.ec2 import spec
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.identity import settings as identity_settings
+from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.reconcile.steps import Step
 from saltext_ec2xacct.settings import table
 
@@ -62,7 +63,7 @@ def take(rows: Collection[tuple[Step, Mapping[str, Any]]], salt: str) -> Facts:
         secrets = set[str]().union(*redact.linked(host.config).values())
         facts[host.label] = {
             "settings": _settings(host.config, seal),
-            "record": {key: getattr(host.record, key) for key in _RECORD if host.record},
+            "record": _record(host.record) if host.record else {},
             "step": _plain(_step(step, row), secrets, seal),
         }
     return facts
@@ -77,6 +78,12 @@ def _plain(value: object, secrets: Collection[str] = (), seal: Callable[[str], s
     if str(value) in secrets:
         return seal(str(value))
     return value if isinstance(value, str | int | float | None) else repr(value)
+
+
+def _record(record: Record) -> dict[str, object]:
+    # The stage decides whether a replacement that was cut short goes on or goes back.
+    stage = record.replacement and record.replacement.stage
+    return {key: getattr(record, key) for key in _RECORD} | {"replacement": stage}
 
 
 def _step(step: Step, row: Mapping[str, Any]) -> dict[str, object]:

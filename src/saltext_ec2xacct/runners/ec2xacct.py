@@ -160,6 +160,7 @@ def policy(
     kms_keys: Any = ABSENT,
     ssm_documents: Any = ABSENT,
     pod_identity: Any = ABSENT,
+    read_only: Any = False,
     *extra: Any,
     **unknown: Any,
 ) -> Any:
@@ -217,6 +218,10 @@ def policy(
     pod_identity
         ``True`` for a master on EKS Pod Identity. The default is whether this process is on it.
 
+    read_only
+        ``True`` to leave out all that changes anything. With ``also=plan``, that is the policy of
+        a machine that only plans.
+
     The result has ``role`` (the permissions of the role in each account), ``trust`` (its trust
     policy), ``master`` (the policy of the master's own identity), ``cloudformation``,
     ``other_roles`` (by ARN, the policy of each hub and of any other role) and ``warnings``. The
@@ -238,7 +243,7 @@ def policy(
     given = {"source": source, "role": role, "document": document, "provider": provider}
     given |= {"map": map, "also": also, "pass_roles": pass_roles, "trust": trust}
     given |= {"chain": chain, "external_id": external_id, "kms_keys": kms_keys}
-    given |= {"ssm_documents": ssm_documents, "pod_identity": pod_identity}
+    given |= {"ssm_documents": ssm_documents, "pod_identity": pod_identity, "read_only": read_only}
     return _entry.run(globals(), "policy", extra, unknown, **given)
 
 
