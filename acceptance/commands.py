@@ -199,4 +199,11 @@ def generated_policy(master: Master) -> None:
     eventually("The addresses and volumes after a destroy", parts, (0, 0))
 
 
-CHECKS = (life_cycle, deploy_without_ssh, plan_and_apply, capacity, stack_and_saved_plan, generated_policy)
+CHECKS = (
+    life_cycle,
+    deploy_without_ssh,
+    plan_and_apply,
+    capacity,
+    stack_and_saved_plan,
+    generated_policy,
+)

@@ -93,15 +93,15 @@ def permissions(needs: Needs, partition: str) -> list[Json]:
     return found
 
 
-def for_records(bucket: Bucket, partition: str) -> Json:
+def for_records(bucket: Bucket, partition: str, read_only: bool) -> Json:
     """Give the access to the store, apart from the rest: its holder can enrol minions."""
     arn = f"arn:{partition}:s3:::{bucket.name}"
-    keys = sorted(f"{bucket.prefix}{folder}*" for folder in (HOLDS, RECORDS))
+    folders = [RECORDS] if read_only else [HOLDS, RECORDS]
+    keys = sorted(f"{bucket.prefix}{folder}*" for folder in folders)
+    actions = ["s3:GetObject", *(() if read_only else ("s3:DeleteObject", "s3:PutObject"))]
     return document(
         [
-            allow(
-                ["s3:DeleteObject", "s3:GetObject", "s3:PutObject"], (f"{arn}/{k}" for k in keys)
-            ),
+            allow(actions, (f"{arn}/{k}" for k in keys)),
             allow(["s3:ListBucket"], [arn], StringLike={"s3:prefix": keys}),
             allow(["s3:GetBucketVersioning"], [arn]),
         ]

@@ -66,7 +66,8 @@ def run(cloud: CloudFiles, args: arguments.Given) -> Json:
     documents: dict[str, Json | None] = dict.fromkeys(_DOCUMENTS)
     documents["master"] = callers.pop(_MASTER, None)
     if bucket:
-        documents["records"] = policies.for_records(bucket, _partition(bucket.provider))
+        read_only = values.boolean(args["read_only"], "read_only")
+        documents["records"] = policies.for_records(bucket, _partition(bucket.provider), read_only)
     elif only == "records":
         raise ConfigError("The main cloud file has no ec2_records, so there is no such document.")
     if targets and only != "records":

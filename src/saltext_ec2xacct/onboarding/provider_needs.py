@@ -53,7 +53,9 @@ def by_alias(
         if host.provider and host.ours.alias in found:
             found[host.ours.alias].add(_of_host(host, warnings))
     read_only = values.boolean(args["read_only"], "read_only")
-    if not (passed or read_only) and (guessed := {role for own in found.values() for role in own.passed_roles}):
+    if not (passed or read_only) and (
+        guessed := {role for own in found.values() for role in own.passed_roles}
+    ):
         warnings.append(
             f"iam:PassRole covers roles named as their instance profiles are: "
             f"{', '.join(sorted(guessed))}. If the roles have other names, give pass_roles=."

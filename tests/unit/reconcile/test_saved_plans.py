@@ -12,6 +12,7 @@ from saltext_ec2xacct.master.key_folders import Folders
 from saltext_ec2xacct.master.locks import Locks
 from saltext_ec2xacct.reconcile import execution
 from saltext_ec2xacct.runners import ec2xacct_plan
+from tests.support import masters
 from tests.support.applying import apply
 from tests.support.applying import described
 from tests.support.applying import only
@@ -107,14 +108,18 @@ def test_it_launches_the_image_that_it_resolved(fleet, ec2, path, way):
 
     newer = fleet.aws.add_image("web-2", created=LATER)
     ssm.put_parameter(Name="/web", Value=newer, Type="String", Overwrite=True)
-    ec2.create_launch_template_version(LaunchTemplateName="web", LaunchTemplateData={"ImageId": newer})
+    ec2.create_launch_template_version(
+        LaunchTemplateName="web", LaunchTemplateData={"ImageId": newer}
+    )
     apply(fleet, plan=path)
 
     assert described(ec2)["ImageId"] == reviewed
     assert image or sent(fleet)["LaunchTemplate.Version"] == "1"
 
 
-def test_it_replaces_with_the_image_that_it_resolved_and_then_destroys(fleet, ec2, path, monkeypatch):
+def test_it_replaces_with_the_image_that_it_resolved_and_then_destroys(
+    fleet, ec2, path, monkeypatch
+):
     Minions(fleet, monkeypatch)
     fleet.aws.add_image("web-1")
     fleet.profile("prod-web", **MINION, image="web-*", size=["t3.micro", "t3.small"])
@@ -130,7 +135,8 @@ def test_it_replaces_with_the_image_that_it_resolved_and_then_destroys(fleet, ec
 
     assert statuses(report) == {"web1": "replaced", "web2": "destroyed"}
     assert [found["setting"] for found in report["hosts"][0]["applied"]] == ["stack"]
-    assert [call.params["InstanceId.1"] for call in fleet.aws.calls("TerminateInstances")] == old
+    ends = [call.params for call in fleet.aws.calls("TerminateInstances")]
+    assert [params["InstanceId.1"] for params in ends if "DryRun" not in params] == old
     assert live(fleet, "web1")["ImageId"] == reviewed
     assert [record.stack for record in records(fleet).values()] == ["shop"]
     assert list(keys(fleet)) == ["web1"]
@@ -200,10 +206,10 @@ def test_a_difference_that_appears_during_the_apply_is_not_settled(fleet, ec2, p
     save(fleet, path)
     run = execution.run
 
-    def after_a_change(*args):
+    def after_a_change(*args, **kwargs):
         ec2.delete_tags(Resources=[described(ec2)["InstanceId"]], Tags=[{"Key": "team"}])
         fleet.aws.clear_trail()
-        return run(*args)
+        return run(*args, **kwargs)
 
     monkeypatch.setattr(execution, "run", after_a_change)
 
@@ -259,6 +265,20 @@ def test_a_plan_needs_only_to_read(fleet, ec2, path, monkeypatch):
     private_key.touch(0o600)
     fleet.profile("prod-web", minion={"master_finger": FINGER})
     assert statuses(apply(fleet, plan=path, test=True))["old"] == "destroyed"
+
+
+def test_another_machine_saves_a_plan_from_the_records_in_s3(fleet, path):
+    masters.share(fleet)
+    apply(fleet, map=TWO, stack="shop")
+    document = policy(fleet.salt, also="plan", read_only=True)["records"]
+    allowed = {action for statement in document["Statement"] for action in statement["Action"]}
+    assert allowed == {"s3:GetObject", "s3:ListBucket", "s3:GetBucketVersioning"}
+
+    with masters.another(fleet, "ci") as ci:
+        save(ci, path, map=ONE, stack="shop", allow_destroy=True)
+        assert {f"s3:{action}" for action in masters.s3_calls(fleet)} <= allowed
+
+    assert statuses(apply(fleet, plan=path, map=ONE)) == {"web1": "unchanged", "web2": "destroyed"}
 
 
 def test_a_plan_that_would_fail_leaves_no_file_and_no_other_file_is_replaced(fleet, ec2, path):

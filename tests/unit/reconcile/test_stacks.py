@@ -146,7 +146,9 @@ def test_doubt_of_any_kind_destroys_nothing(fleet):
     fleet.provider("dev", enabled=True)
 
     fleet.aws.fail("RunInstances")
-    assert "web2 is not destroyed: new failed" in refused(map=smaller | {"prod-web": ["web1", "new"]})
+    assert "web2 is not destroyed: new failed" in refused(
+        map=smaller | {"prod-web": ["web1", "new"]}
+    )
 
     fleet.aws.fail("DescribeInstances", account=DEV)
     assert "'dev', which did not answer" in refused(map=smaller, names="web1")
@@ -159,7 +161,9 @@ def test_doubt_of_any_kind_destroys_nothing(fleet):
 
 
 def test_destroys_own_rules_hold(fleet, ec2):
-    apply(fleet, map={"prod-web": ["web1", {"db1": {"termination_protection": True}}]}, stack="shop")
+    apply(
+        fleet, map={"prod-web": ["web1", {"db1": {"termination_protection": True}}]}, stack="shop"
+    )
     assert "is protected from termination" in shown(apply(fleet, 1, map=ONE, **SHRINK))
     assert names(fleet) == ["db1", "web1"]
 
