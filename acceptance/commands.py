@@ -165,6 +165,40 @@ def stack_and_saved_plan(master: Master) -> None:
     expect("A second apply is refused", "no longer holds" in again, True)
 
 
+def replace_host(master: Master) -> None:
+    """A host is replaced, and keeps its volume and its elastic IP"""
+    site, name = master.sites[0], master.name("data")
+    host = ("profile=first", f"names={name}")
+    master.configure(
+        network_interfaces=[{"DeviceIndex": 0, "allocate_new_eip": True}],
+        release_eips_on_destroy=True,
+        block_device_mappings=[{"DeviceName": "/dev/sdf", "Ebs.VolumeSize": 1}],
+    )
+
+    def apply(*args: str) -> str:
+        (row,) = master.runner("apply", *host, *args)["hosts"]
+        return str(row["status"])
+
+    def belongings(instance_id: str) -> tuple[object, ...]:
+        found = site.instance(instance_id)
+        disks = {one["DeviceName"]: one["Ebs"] for one in found["BlockDeviceMappings"]}
+        data = disks.get("/dev/sdf", {})
+        return data.get("VolumeId"), data.get("DeleteOnTermination"), found.get("PublicIpAddress")
+
+    apply()
+    old = master.await_hosts([name], [])[name]
+    before = belongings(old)
+
+    expect("The apply", apply(f"replace={name}"), "replaced")
+    new = master.await_hosts([name], [])[name]
+    expect("It has another instance", new != old, True)
+    eventually("Its volume, how that ends, and its address", lambda: belongings(new), before)
+    expect("A second apply", apply("allow_replace=True"), "unchanged")
+
+    master.cloud("-d", name)
+    master.await_hosts([], [])
+
+
 def generated_policy(master: Master) -> None:
     """The generated policy, as the session's, allows a host with a volume and an address"""
     site, name = master.sites[0], master.name("narrow")
@@ -204,6 +238,7 @@ CHECKS = (
     deploy_without_ssh,
     plan_and_apply,
     capacity,
+    replace_host,
     stack_and_saved_plan,
     generated_policy,
 )

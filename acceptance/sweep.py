@@ -85,6 +85,7 @@ _KINDS = (
     _BUCKET,
     Kind("instance", "Reservations[].Instances", "InstanceId", _end_instance),
     Kind("launch_template", "LaunchTemplates", "LaunchTemplateId"),
+    Kind("snapshot", "Snapshots", "SnapshotId"),
     Kind("volume", "Volumes", "VolumeId"),
     Kind("network_interface", "NetworkInterfaces", "NetworkInterfaceId"),
     Kind("address", "Addresses", "AllocationId", _release_address),

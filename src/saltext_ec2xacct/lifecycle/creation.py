@@ -98,7 +98,8 @@ def of_successor(checked: Checked, lookups: Lookups) -> Launch:
     """Check the launch that is to take a live host's place."""
     account, size = lookups.account, checked.spec.option("InstanceType")
     image = _resolve(checked, lookups, rehearsal=True)
-    return Launch(account.find_id(), account.region, size, image, lookups)
+    listed = choices.of(checked.spec, lookups) if checked.spec.has_choices else ()
+    return Launch(account.find_id(), account.region, size, image, lookups, listed)
 
 
 def _check(master: Master, hosts: Sequence[Host]) -> tuple[dict[str, Checked], dict[str, Failure]]:

@@ -48,8 +48,9 @@ def turn_back(change: Changeover) -> None:
     record, state = change.record, change.state
     if record.token != state.old_token:
         state.new_token = record.token
+        state.new_launched_at = None if record.spent_token == record.token else record.launched_at
     if record.instance_id not in (None, state.old_instance_id):
-        state.new_instance_id, state.unanswered_since = record.instance_id, None
+        state.new_instance_id = record.instance_id
     record.instance_id, record.token = state.old_instance_id, state.old_token
     record.spot_request_id, record.launched_at = state.old_spot_request_id, state.old_launched_at
     record.profile, state.stage = state.old_profile, "returning"
@@ -61,11 +62,10 @@ def end_successor(change: Changeover, rollback: Rollback | None = None) -> None:
     if not token:
         return
     successor = change.successor() or _awaited(change)
-    if rollback is None or not rollback.launch:
-        # How it was launched is not known, so either protection may have to be lifted.
-        protected = {"DisableApiTermination": True, "DisableApiStop": True}
-        rollback = rollback or Rollback(account)
-        rollback.launch = {"ClientToken": token, **protected}
+    rollback = rollback or Rollback(account)
+    # If it is not known how it was launched, either protection may have to be lifted.
+    sent = rollback.launch or {"DisableApiTermination": True, "DisableApiStop": True}
+    rollback.launch = sent | {"ClientToken": token}
     rollback.borrowed.update(part.id for part in state.parts)
     rollback.addresses += (found.allocation_id for found in addresses.of_launch(account, token))
     if successor and successor.state != "terminated":
@@ -87,8 +87,7 @@ def end_successor(change: Changeover, rollback: Rollback | None = None) -> None:
 
 def _awaited(change: Changeover) -> Instance | None:
     """Wait for a successor that EC2 may have launched, for as long as it could be hiding one."""
-    state = change.state
-    since = time.time() if state.new_instance_id else state.unanswered_since
+    since = change.state.new_launched_at
     if since is None:
         return None
     progress.phase("waiting for EC2 to show whether it launched a successor")
@@ -139,9 +138,9 @@ class _Return:
         turn_back(self.change)
         state, rollback = self.state, self.rollback
         if rollback and rollback.instances:
-            state.new_instance_id, state.unanswered_since = rollback.instances[-1], None
+            state.new_instance_id = rollback.instances[-1]
         elif rollback and launch.doubt_about(state.new_token) not in rollback.in_doubt:
-            state.unanswered_since = None
+            state.new_launched_at = None
         self._save()
 
     def _save(self) -> None:

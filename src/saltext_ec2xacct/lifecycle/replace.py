@@ -20,6 +20,7 @@ from saltext_ec2xacct.ec2 import moving
 from saltext_ec2xacct.ec2 import parts
 from saltext_ec2xacct.ec2 import power
 from saltext_ec2xacct.ec2 import snapshots
+from saltext_ec2xacct.ec2.choices import Choice
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.ec2.marks import Mark
@@ -55,6 +56,8 @@ class Settled:
     #: Whether that is the successor.
     replaced: bool
     notes: list[str] = field(default_factory=list)
+    #: The size, subnet and market that a successor was launched with.
+    choice: Choice | None = None
 
 
 def run(master: Master, planned: Host, lookups: Lookups) -> Settled:
@@ -118,7 +121,7 @@ def _try(change: Changeover, work: Callable[[], None], rollback: Rollback | None
 
 def _hand_over(change: Changeover) -> Settled:
     with interrupts.held():
-        return Settled(handover.run(change), True, change.notes)
+        return Settled(handover.run(change), True, change.notes, change.record.choice)
 
 
 def _is_whole(change: Changeover) -> bool:
@@ -146,7 +149,7 @@ def _check_health(change: Changeover) -> None:
 
 
 class _Replacer:
-    """Making one checks all that can be checked, and changes nothing."""
+    """Making one checks all that can be checked, and then records that the replacement begins."""
 
     def __init__(self, master: Master, planned: Host, lookups: Lookups) -> None:
         self.master, self.lookups, self.account = master, lookups, lookups.account
@@ -178,6 +181,8 @@ class _Replacer:
         )
         self.change = Changeover(master, host.config, self.account, record, state)
         interrupts.check()
+        record.phase, record.replacement = "replacing", state
+        self.change.save()
 
     def _joined_again(self, planned: Host) -> Host:
         current = instances.get(self.account, planned.instance.id)
@@ -201,8 +206,6 @@ class _Replacer:
 
     def run(self) -> None:
         change = self.change
-        change.record.phase, change.record.replacement = "replacing", change.state
-        change.save()
         change.fire("replacing")
         if change.state.answered:
             change.run_calls("drain")
@@ -242,7 +245,6 @@ class _Replacer:
         new.spec = succession.inherit(new.spec, self.old, change.state.parts)
         planned = dataclasses.replace(self.host, record=change.record)
         successor, _ = Launcher(new, self.lookups, planned).run()
-        change.state.unanswered_since = None
         progress.phase(f"waiting for {successor.id} to run")
         return launch.await_address(
             self.account, successor.id, "private_ips", new.spec.address_pace

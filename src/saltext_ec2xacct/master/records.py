@@ -68,8 +68,8 @@ class Replacement:
     #: These name the successor once the record has gone back to the old instance.
     new_instance_id: str | None = None
     new_token: str = ""
-    #: When the successor's launch was sent, for as long as its outcome is unknown.
-    unanswered_since: float | None = None
+    #: When its launch was sent, unless that is known to have made no instance.
+    new_launched_at: float | None = None
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """``salt-run ec2xacct.apply``: carries a plan out. Only its flags allow any harm."""
 
 import logging
+from typing import cast
 
 from saltext_ec2xacct import values
 from saltext_ec2xacct.config import arguments
@@ -14,6 +15,7 @@ from saltext_ec2xacct.reconcile import plan
 from saltext_ec2xacct.reconcile import saved_plans
 from saltext_ec2xacct.reconcile import selection
 from saltext_ec2xacct.reconcile import stacks
+from saltext_ec2xacct.reconcile.differences import Value
 from saltext_ec2xacct.reconcile.results import Result
 from saltext_ec2xacct.reconcile.saved_plans import SavedPlan
 from saltext_ec2xacct.reconcile.selection import Selection
@@ -45,9 +47,10 @@ def row(step: Step, result: Result) -> dict[str, object]:
     sizes = {found.setting: found.new for found in result.changed if found.how == "stop"}
     if step.unwanted:
         return planned | _of_destroy(result) | {"notes": plan.notes(step)}
-    choice = result.data.get("choice") if "create" in result.done and result.data else None
-    if "replace" in result.done and step.proposal:
-        sizes = {"size": step.proposal.launch.size, "image": step.proposal.launch.image}
+    launched = result.data if {"create", "replace"} & {*result.done} else None
+    choice = launched.get("choice") if launched else None
+    if "replace" in result.done and (successor := launched or planned["replacement"]):
+        sizes = {key: cast(dict[str, Value], successor)[key] for key in ("size", "image")}
     return planned | {
         **sizes,
         **({"size": choice.get("size")} if choice else {}),

@@ -202,9 +202,13 @@ class Comparison:
         attached = query.text(item, "attachment/attachTime")
         if not (difference.change and attached) or disks.dates_from_launch(self.instance, attached):
             return difference
+        interface_id = query.text(item, "networkInterfaceId")
+        mark = self.details.interface_tags(interface_id).get(marks.MADE_FOR)
+        if mark == self.instance.launch_id or interface_id in self.parts:  # It was carried over.
+            return difference
         note = (
-            f"{query.text(item, 'networkInterfaceId')} was attached after the launch, so it may be "
-            "another tool's. Change it yourself."
+            f"{interface_id} was attached after the launch, so it may be another tool's. Change it "
+            "yourself."
         )
         return dataclasses.replace(difference, note=note, refused=True, change=None)
 

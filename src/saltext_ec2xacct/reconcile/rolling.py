@@ -111,7 +111,12 @@ def _work(master: Master, step: Step, result: Result) -> Result:
 
 def _after(master: Master, step: Step, result: Result, settled: Settled) -> Result:
     """Note the outcome, and change in place what the parts that were carried over still need."""
-    result.done += ["replace"] if settled.replaced else []
+    if settled.replaced:
+        several = step.proposal and step.proposal.launch.choices
+        choice = settled.choice.row() if settled.choice and several else None
+        result.data = {"size": settled.instance.size, "image": settled.instance.image}
+        result.data["choice"] = choice
+        result.done.append("replace")
     result.instance_id, result.notes = settled.instance.id, [*result.notes, *settled.notes]
     if interrupts.pending() or not _may_plan_again(master, step):
         return result
