@@ -96,7 +96,7 @@ def _run(task: Task) -> int:
             for file in ("cloud", "master"):
                 scratch.configure(file, log_granular_levels=_QUIETER)
             status = task(scratch)
-            print(f"\n{_table(aws)}", file=sys.stderr)
+            print(f"\n{_table(aws, brief=task is _demo)}", file=sys.stderr)
             return status
     except (Failure, ImportError, OSError, SaltException) as error:
         print(f"Error: {error}", file=sys.stderr)
@@ -131,10 +131,13 @@ def _lines(source: pathlib.Path, lines: list[list[str]], scratch: SaltSandbox) -
     return 0
 
 
-def _table(aws: AwsSandbox) -> str:
-    counts = collections.Counter(
-        (f"{call.service}:{call.action}", call.account) for call in aws.calls()
-    )
+def _table(aws: AwsSandbox, brief: bool) -> str:
+    """Count the calls. A ``brief`` table has one row for all of EC2's reads, and no dry runs."""
+    counts: collections.Counter[tuple[str, str]] = collections.Counter()
+    for call in aws.calls():
+        action = "Describe*" if brief and call.action.startswith("Describe") else call.action
+        if not (brief and call.outcome == "DryRunOperation"):
+            counts[f"{call.service}:{action}", call.account] += 1
     if not counts:
         return "No call reached AWS."
     accounts = sorted({account for _, account in counts})

@@ -14,6 +14,8 @@ from saltext_ec2xacct.sandbox.salt import SaltSandbox
 
 _MAP = "web.map"
 _INDENT = "   "
+_DEBIAN = "136693071363"
+_LATER = "2099-01-01T00:00:00.000Z"
 
 
 def run(scratch: SaltSandbox) -> int:
@@ -26,8 +28,9 @@ def run(scratch: SaltSandbox) -> int:
     demo.launch()
     demo.refuse_to_guess()
     demo.correct_drift()
+    demo.roll()
     print(
-        "\n5. Each call landed in its host's account. The master's own only assumed roles.",
+        "\n6. Each call landed in its host's account. The master's own only assumed roles.",
         flush=True,
     )
     return 0
@@ -85,6 +88,17 @@ class _Demo:
             for change in host["applied"]
         )
         _table(("HOST", "RESULT", "SETTING", "WAS", "IS"), rows)
+
+    def roll(self) -> None:
+        self._aws.add_image("debian-12-amd64-next", _DEBIAN, public=True, created=_LATER)
+        title = "5. A new image is out. Each old host is ended only once its successor is well."
+        line = f"salt-run ec2xacct.apply map={_MAP} replace=web-prod-1,web-prod-2"
+        rows = (
+            (host["name"], host["status"], host["replacement"]["old_id"], host["id"], host["image"])
+            for host in self._step(title, line).json["hosts"]
+            if host["replacement"]
+        )
+        _table(("HOST", "RESULT", "WAS", "IS", "IMAGE"), rows)
 
     def _step(self, title: str, line: str, status: int = 0) -> Result:
         print(f"\n{title}\n{_INDENT}$ {line}", flush=True)

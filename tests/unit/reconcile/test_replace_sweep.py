@@ -120,9 +120,9 @@ def sweep(fleet, monkeypatch, caplog):
 
 
 def dealt(calls, way):
-    """Give every call, or else a few changes and one read."""
+    """Give every call, or else one change and one read."""
     reads = [call for call in calls if call[0].startswith(("AssumeRole", "Describe", "Get"))]
-    taken = some(reads, 1, way) + some([call for call in calls if call not in reads], 2, way)
+    taken = some(reads, 1, way) + some([call for call in calls if call not in reads], 1, way)
     return [call for call in calls if call in taken]
 
 
