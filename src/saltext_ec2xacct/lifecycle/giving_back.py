@@ -189,7 +189,7 @@ class _Return:
         old_key = self.state.old_public_key
         self.record.bind_key(minion_id, old_key)
         self._save()
-        if old_key:
+        if old_key and self.state.was_accepted:
             keys.accept(minion_id, old_key)
         else:
             for retired in self.record.retired_keys:

@@ -85,7 +85,7 @@ def recover(master: Master, planned: Host) -> Settled:
         if change.state.stage == "committed":
             return _hand_over(change)
         if change.state.stage == "checking" and _is_whole(change):
-            if record.public_key:
+            if planned.config.settings()["deploy"] or change.state.was_accepted:
                 _require_master(master, planned.name)
             return _try(change, lambda: _check_health(change), None)
         with interrupts.held():
@@ -141,7 +141,7 @@ def _check_health(change: Changeover) -> None:
         progress.phase("waiting for EC2's status checks")
         timeout = settings["health_timeout"]
         power.await_status_checks(change.account, str(record.instance_id), timeout)
-    if settings["deploy"] or record.public_key:
+    if settings["deploy"] or change.state.was_accepted:
         if not settings["health_check"]:
             raise Failure("It has no health_check any more.")
         change.run_calls("health_check")
@@ -166,7 +166,7 @@ class _Replacer:
         kms.require_startable(self.account, old)
         record = host.record or Record.of(old, host.alias, "launched")
         record.bind_instance(old)
-        record.bind_key(host.config.minion_id, host.key.own)
+        record.bind_key(host.config.minion_id, host.key.own or record.public_key)
         state = Replacement(
             "stopping",
             master.new_token(),
@@ -177,6 +177,7 @@ class _Replacer:
             old_public_key=record.public_key,
             old_profile=record.profile,
             was_running=old.state == "running",
+            was_accepted=host.key.own is not None,
             answered=self._answers(),
         )
         self.change = Changeover(master, host.config, self.account, record, state)

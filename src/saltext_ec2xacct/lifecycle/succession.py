@@ -109,7 +109,7 @@ def _about_settings(host: Host, checked: Checked) -> Iterator[str]:
         yield "It has make_master."
     if (deploying or key.own) and not config.settings()["health_check"]:
         yield "It is a minion, and has no health_check to tell that its successor is well."
-    if key.own and key.id != config.minion_id:
+    if (key.own or (host.record and host.record.public_key)) and key.id != config.minion_id:
         yield f"Its minion is {key.id}, and its successor's would be {config.minion_id}."
     if deploying and host.key_conflict:
         yield host.key_conflict

@@ -60,6 +60,8 @@ class Replacement:
     old_public_key: str | None
     old_profile: str | None
     was_running: bool
+    #: Whether this master had the old key accepted. If not, going back does not accept it.
+    was_accepted: bool
     #: Whether the old minion answered at the start, and so must answer if it is given back.
     answered: bool
     #: What moves to the successor, as the old instance had it once it had stopped.

@@ -23,6 +23,7 @@ from tests.support.replacing import Minions
 from tests.support.replacing import belongings
 from tests.support.replacing import live
 from tests.support.replacing import snapshots
+from tests.support.safety import deploying_nowhere
 from tests.support.safety import keys
 from tests.support.safety import kinds
 from tests.support.safety import make_full
@@ -141,6 +142,55 @@ def test_going_back_is_not_done_until_the_old_minion_answers(fleet, old, minions
 
     assert statuses(apply(fleet)) == {"web1": "restored"}
     assert minions.ran[-1] == (old["InstanceId"], "lb.join", "web1")
+
+
+def test_a_key_that_this_master_lacks_stays_on_record_and_unaccepted(fleet, minions):
+    apply(fleet)
+    old_key = keys(fleet)["web1"]
+    (fleet.salt.pki_dir / "minions" / "web1").unlink()
+    minions.bad_images.add(new_image(fleet))
+
+    assert "is back." in only(apply(fleet, 1, allow_replace=True))["error"]
+
+    (record,) = records(fleet).values()
+    assert record.public_key == old_key and keys(fleet) == {}
+
+
+def test_a_deploy_by_ssh_that_fails_gives_the_old_key_back(fleet, minions):
+    old_id, old_keys = only(apply(fleet))["id"], keys(fleet)
+    new_image(fleet)
+    fleet.profile("prod-web", deploy_method="ssh", ssh_interface="private_ips")
+    fleet.aws.habits.private_address = "127.0.0.1"
+
+    with deploying_nowhere(fleet):
+        error = only(apply(fleet, 1, allow_replace=True))["error"]
+
+    assert "did not open" in error and f"{old_id} is back, and its minion answers" in error
+    assert keys(fleet) == old_keys and live(fleet, "web1")["InstanceId"] == old_id
+
+
+def test_a_successor_takes_only_the_choices_in_its_volumes_zone(fleet, ec2):
+    near, far = Network(ec2).subnet, Network(ec2, "far", "b").subnet
+    fleet.profile("prod-web", subnetid=near, volumes=[{"size": 1, "device": "/dev/sdf"}])
+    apply(fleet)
+    fleet.profile("prod-web", subnetid=[far, near], size=["t3.micro", "t3.small"])
+    fleet.aws.fail("RunInstances", code="InsufficientInstanceCapacity", times=1)
+
+    row = only(apply(fleet, replace="web1"))
+
+    assert (row["status"], row["size"], row["choice"]["subnet"]) == ("replaced", "t3.small", near)
+
+
+def test_a_saved_plan_rolls_to_the_image_that_it_showed(fleet, ec2, tmp_path):
+    fleet.aws.add_image("base-1", PROD)
+    fleet.profile("prod-web", image="base-*")
+    apply(fleet)
+    reviewed = fleet.aws.add_image("base-2", PROD, created="2026-01-01T00:00:00.000Z")
+    plan(fleet, replace="web1", save=(path := str(tmp_path / "roll.plan")))
+    fleet.aws.add_image("base-3", PROD, created="2027-01-01T00:00:00.000Z")
+
+    assert statuses(apply(fleet, plan=path)) == {"web1": "replaced"}
+    assert live(fleet, "web1")["ImageId"] == reviewed
 
 
 def test_a_half_replaced_host_is_one_host_whose_volumes_outlive_it(fleet, old, monkeypatch):
