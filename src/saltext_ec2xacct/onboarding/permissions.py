@@ -32,6 +32,7 @@ _PLAN = _ec2("DescribeImages", "DescribeInstanceTypes", "DescribeSubnets") | {"k
 # A saved plan resolves the groups and the template's version that a launch leaves to EC2.
 _PLAN |= _ec2("DescribeVpcs", "DescribeLaunchTemplateVersions")
 
+_PLAN_TO_REPLACE = _ec2("DescribeAvailabilityZones", "DescribeSpotInstanceRequests")
 _APPLY = (
     _PLAN
     | _ec2("ModifyInstanceAttribute", "ModifyInstanceMetadataOptions", "ModifyVolume")
@@ -58,13 +59,13 @@ COMMANDS = {
     "action": _POWER,
     # A prune releases addresses and cancels spot requests only where a profile makes them.
     "audit": _ec2("DescribeNetworkInterfaces"),
-    "plan": _PLAN,
+    "plan": _PLAN | _PLAN_TO_REPLACE,
     "apply": _APPLY,
     "replace": _APPLY
     | _ec2("AttachVolume", "DetachVolume", "AttachNetworkInterface", "DetachNetworkInterface")
     | _ec2("AssociateAddress", "DescribeNetworkInterfaces", "DescribeInstanceStatus")
-    | _ec2("CreateSnapshot", "DeleteSnapshot", "DescribeSnapshots", "DescribeAvailabilityZones")
-    | _ec2("DescribeSpotInstanceRequests"),
+    | _ec2("CreateSnapshot", "DeleteSnapshot", "DescribeSnapshots")
+    | _PLAN_TO_REPLACE,
     "ssm": {"ssm:DescribeAssociation", "ssm:ListAssociations"},
 }
 

@@ -186,10 +186,11 @@ def test_a_saved_plan_rolls_to_the_image_that_it_showed(fleet, ec2, tmp_path):
     fleet.profile("prod-web", image="base-*")
     apply(fleet)
     reviewed = fleet.aws.add_image("base-2", PROD, created="2026-01-01T00:00:00.000Z")
-    plan(fleet, replace="web1", save=(path := str(tmp_path / "roll.plan")))
+    hosts, path = {"prod-web": ["web1"]}, str(tmp_path / "roll.plan")
+    plan(fleet, map=hosts, replace="web1", save=path)
     fleet.aws.add_image("base-3", PROD, created="2027-01-01T00:00:00.000Z")
 
-    assert statuses(apply(fleet, plan=path)) == {"web1": "replaced"}
+    assert statuses(apply(fleet, map=hosts, plan=path)) == {"web1": "replaced"}
     assert live(fleet, "web1")["ImageId"] == reviewed
 
 
