@@ -6,7 +6,7 @@ It must therefore stay light and never raise.
 
 import logging
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 try:
     from saltext_ec2xacct import override
