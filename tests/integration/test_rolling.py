@@ -37,11 +37,18 @@ def test_three_minions_are_rolled_and_a_bad_image_halts_the_roll(fleet, new_mast
     minion |= {"enable_fqdns_grains": False, "acceptance_wait_time": 2}
     fleet.profile(
         "prod-web",
-        **{"deploy": True, "deploy_method": "userdata", "minion": minion, "keysize": 2048},
-        **{"bootstrap_url": confinement.INSTALLER_URL, "deploy_timeout": 240},
+        deploy=True,
+        deploy_method="userdata",
+        minion=minion,
+        keysize=2048,
+        bootstrap_url=confinement.INSTALLER_URL,
+        deploy_timeout=240,
         drain="file.remove /run/serving",
         undrain="file.touch /run/serving",
-        health_check=["file.touch /run/serving", {"call": "file.file_exists /srv/app", "timeout": 8}],
+        health_check=[
+            "file.touch /run/serving",
+            {"call": "file.file_exists /srv/app", "timeout": 8},
+        ],
     )
     hosts = f"map={fleet.map({'prod-web': NAMES})}"
 

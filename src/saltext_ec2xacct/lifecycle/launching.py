@@ -89,7 +89,11 @@ class Launcher:
     def _open_launch(self, choice: Choice) -> Record:
         new, master = self.new, self.master
         if (record := self.planned.record) and record.replacement:
-            record.token, record.attempt_token, record.spot_request_id = master.new_token(), "", None
+            record.token, record.attempt_token, record.spot_request_id = (
+                master.new_token(),
+                "",
+                None,
+            )
         elif self.earlier:
             record = copy.deepcopy(self.earlier)
             master.keys.remove(str(record.minion_id), record.public_key)
