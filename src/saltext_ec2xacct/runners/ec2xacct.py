@@ -193,6 +193,7 @@ def policy(
         Commands to allow beyond create, list, tag and destroy, or ``all``:
 
         - ``plan``, ``apply``, ``audit``, ``action``, ``preflight``: that runner
+        - ``replace``: ``apply``, with its replacements
         - ``power``: ``start``, ``stop`` and ``reboot``
         - ``protection``, ``monitoring``: turning those on and off
         - ``console``: ``get_console_output`` and ``get_password_data``

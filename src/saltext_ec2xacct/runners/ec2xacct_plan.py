@@ -88,7 +88,7 @@ def plan(
     - ``differences``: each with ``setting``, ``old``, ``new``, ``how`` (``in_place``, ``stop`` or
       ``new_instance``), ``note`` and ``refused``.
     - ``left``: with ``save``, the settings whose differences the plan leaves.
-    - ``ours``: whether this master launched or adopted it.
+    - ``ours``: whether it is on record as launched, adopted or enrolled.
     - ``adoption``: only if ``adopt=True`` would record something: ``minion_id``, ``key_digest``
       and ``volumes``.
     - ``notes`` and ``error``: what else to know, and why it failed.
