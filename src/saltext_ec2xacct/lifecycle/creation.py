@@ -81,7 +81,7 @@ def prepare(
                 listed = choices.of(spec, lookups) if spec.has_choices else ()
             except Failure as error:
                 problems[host.name] = error
-                if not isinstance(error, ConfigError):  # The others would only wait as long.
+                if not isinstance(error, ConfigError):  # Each other host would fail as slowly.
                     problems.update((other.name, error) for other in hosts[number:])
                     return
             else:

@@ -125,7 +125,7 @@ class _Return:
         for step in (self._await_minion, lambda: end_successor(change, self.rollback)):
             try:
                 step()
-            except Failure as error:  # Neither waits for the other to be put right.
+            except Failure as error:  # One step's failure must not hold up the other.
                 problems.append(str(error))
         state.snapshots = change.snapshots()
         if problems:

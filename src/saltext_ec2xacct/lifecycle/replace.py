@@ -53,7 +53,7 @@ class Settled:
     """A host that has one instance again."""
 
     instance: Instance
-    #: Whether that is the successor.
+    #: Whether ``instance`` is the successor.
     replaced: bool
     notes: list[str] = field(default_factory=list)
     #: The size, subnet and market that a successor was launched with.
@@ -225,7 +225,7 @@ class _Replacer:
         interrupts.check()
         progress.phase(f"stopping {self.old.id}")
         self.old = power.stop(self.account, self.old.id)
-        # Only now, since a drain can detach a volume or give an address away.
+        # The parts are read after the stop, since a drain can detach or give away a part.
         state.parts = parts.of(self.account, self.old)
         if self.deploying:
             change.record.bind_key(change.minion_id, None)

@@ -51,7 +51,7 @@ class Replacement:
     """A replacement under way. The record's own fields follow the instance that is in use."""
 
     stage: Stage
-    #: Marks its snapshots.
+    #: The token that tags the replacement's snapshots.
     token: str
     old_instance_id: str
     old_token: str

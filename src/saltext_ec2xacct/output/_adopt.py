@@ -1,4 +1,4 @@
-"""Private. The text of ``ec2xacct.adopt``."""
+"""The text of ``ec2xacct.adopt``."""
 
 import collections
 

@@ -55,7 +55,7 @@ class Wanted:
     def of(cls, spec: Spec, lookups: Lookups) -> "Wanted":
         if spec.adopt:  # A create gives an instance_id only its tags and volumes.
             return cls(spec, Request(query.tagged("instance", spec.tags), []))
-        # The host's image may be gone by now, and its elastic IP is in use, by itself.
+        # Two checks of a launch are skipped: the image may be gone, and the host holds its own IP.
         held = [dataclasses.replace(i, allow_reassociation=True) for i in spec.interfaces]
         launched = dataclasses.replace(spec, image=None, delete_root=False, interfaces=held)
         by_subnet = choices.by_subnet(launched, dataclasses.replace(lookups, exact=False))
@@ -344,7 +344,7 @@ class Comparison:
     def _image(self) -> Iterator[Difference]:
         wanted = None if self.spec.adopt else self.params.get("ImageId") or self.spec.image
         old, newest = self.instance.image, self.wanted.newest_image
-        # A parameter is there to move on, and does not tell what it held at the launch.
+        # An SSM parameter is meant to change, and does not tell which image it held at the launch.
         if not wanted or old in (wanted, newest) or wanted.startswith("resolve:ssm:"):
             return
         if is_image_id(wanted):
@@ -365,7 +365,7 @@ class Comparison:
                     str(new).lower() if isinstance(new, bool) else str(new)
                 ):
                     yield Difference(name, old or None, new)
-        # Not the other way round, since most types are optimised whatever was asked.
+        # ebs_optimized: False is never a difference, since most types are always optimised.
         if wanted.get("EbsOptimized") and instance.text("ebsOptimized") != "true":
             yield Difference("ebs_optimized", False, True)
         spot = wanted.get("InstanceMarketOptions", {}).get("MarketType") == "spot"

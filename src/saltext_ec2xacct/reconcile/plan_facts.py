@@ -31,7 +31,7 @@ from saltext_ec2xacct.settings import table
 Facts = dict[str, dict[str, dict[str, Any]]]
 
 _SEALED = "pbkdf2:"
-#: These slow down guesses at a secret, and still let a thousand hosts have grains of their own.
+#: PBKDF2's rounds: enough to slow guesses at a secret, and few enough for a thousand hosts.
 _ROUNDS = 20_000
 #: What the machine that plans need not have, or has another of. The account's id is a fact instead.
 _LOCAL = {
@@ -43,7 +43,7 @@ _LOCAL = {
 }
 _NAMING = ("name", "profile", "provider", "driver", "requires")
 _RECORD = ("id", "name", "instance_id", "origin", "phase", "stack")
-#: An instance passes from one to the other by itself.
+#: The state that an instance in each passing state reaches by itself.
 _SETTLES_AS = {"pending": "running", "stopping": "stopped", "shutting-down": "terminated"}
 #: How a refusal names each part, and a fact in it.
 _SUBJECTS = {"settings": "the setting {}", "record": "in its record, {}", "step": "in AWS, {}"}

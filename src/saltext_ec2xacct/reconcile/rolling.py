@@ -69,7 +69,7 @@ def run(master: Master, steps: Sequence[Step], results: dict[str, Result], size:
                 result.verdict = "skipped" if outcome.status == "skipped" else "failed"
                 result.message = outcome.message
                 failed += [label] if result.verdict == "failed" else []
-            if outcome.status == "lost":  # The worker had no chance to fire it.
+            if outcome.status == "lost":  # A killed worker fires no event of its own.
                 place = Place(result.account_id, result.region)
                 master.events.failed(by_label[label].host.name, "replace", outcome.message, place)
 
