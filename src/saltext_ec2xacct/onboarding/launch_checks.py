@@ -1,16 +1,19 @@
-"""Checks that a launch would work. Changes nothing."""
+"""Checks that a launch would work, and that its host could be deployed. Changes nothing."""
 
 import contextlib
 import dataclasses
 import fnmatch
 import re
 from collections.abc import Callable
+from collections.abc import Collection
 from collections.abc import Iterator
 from collections.abc import Mapping
 
 from saltext_ec2xacct import spelling
 from saltext_ec2xacct import values
+from saltext_ec2xacct.deploy.deploy_settings import Method
 from saltext_ec2xacct.ec2 import addresses
+from saltext_ec2xacct.ec2 import boot
 from saltext_ec2xacct.ec2 import choices
 from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import model
@@ -27,6 +30,7 @@ from saltext_ec2xacct.onboarding.checks import FAIL
 from saltext_ec2xacct.onboarding.checks import PASS
 from saltext_ec2xacct.onboarding.checks import SKIPPED
 from saltext_ec2xacct.onboarding.checks import UNKNOWN
+from saltext_ec2xacct.onboarding.checks import WARN
 from saltext_ec2xacct.onboarding.checks import Checks
 from saltext_ec2xacct.onboarding.policies import Json
 
@@ -196,3 +200,46 @@ def _covers_ec2(statement: Json) -> bool:
     return (
         anyone or any(map(_EC2_SERVICE.fullmatch, values.listed(principal.get("Service"))))
     ) and any(fnmatch.fnmatchcase("sts:assumerole", action.lower()) for action in actions)
+
+
+def run_for_deploy(
+    checks: Checks, account: Account, spec: Spec, methods: Collection[Method]
+) -> None:
+    """Add the ``deploy`` check, unless the launch has failed its own."""
+    if not methods or checks.failed:
+        return
+    try:
+        findings = list(_deploy_findings(account, spec, methods))
+    except AwsError as error:
+        findings = [(UNKNOWN if error.denied else FAIL, str(error))]
+    for result, detail in findings or [(PASS, "")]:
+        checks.add("deploy", result, detail)
+
+
+def _deploy_findings(
+    account: Account, spec: Spec, methods: Collection[Method]
+) -> Iterator[tuple[str, str]]:
+    if spec.adopt:
+        instance = instances.get(account, spec.adopt)
+        windows, sizes = instance.text("platform") == "windows", [instance.size]
+        has_profile = bool(instance.text("iamInstanceProfile/arn"))
+    else:
+        template = boot.template(account, spec.option("LaunchTemplate"))
+        windows = bool(boot.windows_image(Lookups(account), spec))
+        sizes = spec.sizes or [template.size]
+        has_profile = bool(spec.option("IamInstanceProfile")) or template.has_profile
+    if windows:
+        yield FAIL, "It is Windows, which needs deploy_method: ssh with win_installer."
+    on_console = sizes if "userdata" in methods else []
+    for size in (size for size in on_console if size and boot.is_xen(account, size)):
+        yield (
+            WARN,
+            f"{size} is not built on Nitro, so its key can take 20 minutes to show on the console. "
+            "Use a later type, or deploy_method: ssm.",
+        )
+    if "ssm" in methods and not has_profile:
+        yield (
+            WARN,
+            "With no iam_profile, the SSM agent registers only where Default Host Management is "
+            "on. Give one whose role has AmazonSSMManagedInstanceCore.",
+        )

@@ -32,7 +32,6 @@ from saltext_ec2xacct.lifecycle import validation
 from saltext_ec2xacct.master import caches
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.onboarding import checks
-from saltext_ec2xacct.onboarding import deploy_checks
 from saltext_ec2xacct.onboarding import launch_checks
 from saltext_ec2xacct.onboarding import store_checks
 from saltext_ec2xacct.onboarding.checks import Checks
@@ -201,7 +200,7 @@ def _ask(
             try:
                 account = launch.provider.account(own.region)
                 launch_checks.run(own, account, launch.spec, functools.partial(launch.made, config))
-                deploy_checks.run(own, account, launch.spec, launch.methods)
+                launch_checks.run_for_deploy(own, account, launch.spec, launch.methods)
             except Failure as error:  # Such as a role that cannot be renewed half way.
                 own.add("launch", checks.FAIL, error)
         elif launch.spec:
