@@ -115,12 +115,11 @@ def _absent(account: Account, launches: list[query.Params]) -> Iterator[tuple[st
                     yield FAIL, f"There is no {kind} {name} in {account}. {_remedy(kind, name)}"
                 elif kind == "image":
                     architecture = query.text(item, "architecture")
-                elif kind == "size" and architecture:
-                    if architecture not in InstanceType.of(item).architectures:
-                        yield (
-                            FAIL,
-                            f"A {name} cannot run the {architecture} image. Use another size.",
-                        )
+                elif kind == "size" and architecture not in (
+                    "",
+                    *InstanceType.of(item).architectures,
+                ):
+                    yield FAIL, f"A {name} cannot run the {architecture} image. Use another size."
             except AwsError as error:
                 denial = f"The {kind} {name} was not sought: the role may not call ec2:{operation}."
                 yield (UNKNOWN, denial) if error.denied else (FAIL, str(error))

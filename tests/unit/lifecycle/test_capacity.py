@@ -10,6 +10,7 @@ from unittest import mock
 import pytest
 from salt.exceptions import SaltCloudSystemExit
 
+from saltext_ec2xacct.config.typed import ABSENT
 from saltext_ec2xacct.ec2 import addresses
 from saltext_ec2xacct.ec2 import marks
 from saltext_ec2xacct.states import ec2xacct as state
@@ -254,6 +255,28 @@ def test_a_run_remembers_what_was_just_refused(fleet, ec2, workers):
 )
 def test_a_mistake_in_any_choice_is_refused_before_the_launch(fleet, ec2, settings, said):
     assert said in refusal(fleet, **settings)
+
+
+def test_a_successor_tries_only_the_zone_of_its_volumes(fleet, ec2):
+    fleet.aws.run_short(zone="us-east-1a")
+    launch(fleet, volumes=[{"device": "/dev/sdf", "size": 1}])
+    fleet.aws.clear_faults()
+    fleet.aws.run_short(size="t3.micro")
+
+    report = applying.apply(fleet, allow_replace=True, replace="web1")
+
+    assert applying.statuses(report) == {"web1": "replaced"}
+    assert tries(fleet) == ["t3.micro b", "t3.small b"]
+    assert len(fleet.aws.instances()) == 1
+
+
+def test_a_saved_plan_may_use_any_choice_that_it_listed(fleet, ec2, tmp_path):
+    applying.plan(fleet, save=(path := str(tmp_path / "saved")))
+    fleet.aws.run_short(zone="us-east-1a")
+
+    report = applying.apply(fleet, plan=path, profile=ABSENT, names=ABSENT)
+
+    assert applying.only(report)["choice"]["subnet"] == fleet.networks["b"].subnet
 
 
 def killed_at(fleet, action, skip):
