@@ -232,3 +232,12 @@ def test_a_create_that_is_not_done_fails_its_command_and_its_state(fleet):
 
     assert (states["web1"]["result"], fleet.writes()) == (False, [])
     assert "did not finish" in states["web1"]["comment"]
+
+
+def test_a_rename_leaves_a_minion_id_that_does_not_come_from_the_name(fleet):
+    deployed(fleet, "prod", "web1", minion_id="ip-10-0-0-1.ec2.internal")
+
+    fleet.client().action("rename", names=["web1"], kwargs={"newname": "db1"})
+
+    assert fleet.salt.accepted_keys() == ["ip-10-0-0-1.ec2.internal"]
+    assert compile_pillar(fleet, "ip-10-0-0-1.ec2.internal")["ec2xacct"]["tags"] == {"Name": "db1"}
