@@ -1,5 +1,6 @@
 import gc
 import logging
+import os
 import pathlib
 import signal
 import tempfile
@@ -8,6 +9,7 @@ import hypothesis
 import pytest
 
 from saltext_ec2xacct.identity import transport
+from saltext_ec2xacct.master import locks
 from saltext_ec2xacct.sandbox import guard
 from saltext_ec2xacct.sandbox.salt import Result
 from tests.support import sampling
@@ -65,6 +67,16 @@ def pytest_sessionfinish():
 def pytest_unconfigure():
     # At exit, Salt replays its buffered log records to a stream that pytest has closed.
     logging.raiseExceptions = False
+
+
+@pytest.fixture(autouse=True)
+def _close_descriptors():
+    """Close what the product keeps open for a process's life: Salt's ssh fails past 1,024 files."""
+    yield
+    while transport._clients:
+        transport._clients.popitem()[1].close()
+    while locks._descriptors:
+        os.close(locks._descriptors.popitem()[1])
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,10 @@ def refuse_lost(sources: Sources, provider: Provider) -> None:
             f"{provider.where}: role_arn {fault}, so calls could reach the wrong account. State "
             "the role beside driver, or write role_arn: False for none."
         )
-    if faults := [*_blank(provider, sources, _CHOOSING), *_nested(provider)]:
+    # Beside an AWS profile, which chooses the source, a blank key pair loses nothing.
+    spare = ("id", "key") if provider.settings.get("aws_profile") else ()
+    choosing = tuple(key for key in _CHOOSING if key not in spare)
+    if faults := [*_blank(provider, sources, choosing), *_nested(provider)]:
         raise ConfigError(f"{provider.where}: {' '.join(faults)}")
 
 

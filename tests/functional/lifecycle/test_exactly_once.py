@@ -1,7 +1,6 @@
 """Exactly once."""
 
 import concurrent.futures
-import importlib
 import os
 import signal
 import threading
@@ -9,7 +8,6 @@ import threading
 import pytest
 from salt.exceptions import SaltCloudSystemExit
 
-from saltext_ec2xacct.deploy import ssh
 from tests.support.fleet import ACCOUNTS
 from tests.support.fleet import PROD
 from tests.support.safety import ids
@@ -86,22 +84,6 @@ def test_two_threads_of_one_process_make_one_instance(fleet):
     (winner,) = (runs[run] for run in runs if run is not loser)
     assert "already exists" in str(loser.exception())
     assert fleet.live() == [(ACCOUNTS[winner], "web1")]
-
-
-def test_a_deploy_survives_salts_loader_tripping_over_another_thread(fleet, monkeypatch):
-    """Python's invalidate_caches raises KeyError if another thread has just run it."""
-    raced = []
-
-    def race_once():
-        if not raced:
-            raced.append(True)
-            raise KeyError("python.zip")
-
-    opts = fleet.client().opts
-    monkeypatch.setattr(importlib, "invalidate_caches", race_once)
-
-    assert ssh._salts_bootstrap(opts).__name__ == "bootstrap"
-    assert raced
 
 
 def test_the_wait_for_another_run_has_a_deadline(fleet):

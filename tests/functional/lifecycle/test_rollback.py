@@ -16,6 +16,7 @@ from tests.support.safety import ids
 from tests.support.safety import keys
 from tests.support.safety import kinds
 from tests.support.safety import make_full
+from tests.support.safety import master_of
 from tests.support.safety import resources
 from tests.support.safety import skip_pauses
 from tests.support.sshd import wait_until
@@ -178,6 +179,7 @@ def test_an_interrupt_undoes_the_create_and_a_second_does_not_cut_that_short(
         aws.after("RunInstances", lambda: signalled.wait(120))
     aws.after("TerminateInstances", lambda: os.killpg(process.pid, number), skip=launches - 1)
     accept(fleet, "web1")
+    master_of(fleet).cache.set_indexed("web1", {"driver": "ec2", "provider": "prod"})
     before = keys(fleet)
 
     with deploying_nowhere(fleet):

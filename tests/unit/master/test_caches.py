@@ -20,7 +20,7 @@ def test_a_host_is_made_listed_and_destroyed_without_the_cache(fleet, caplog):
     master = master_of(fleet)
     provider = master.config.providers["prod"]
     listings = Listings(fleet.salt.cache_dir / "active/listings", master.locks, 300)
-    assert [one.name for one in listings.live(provider, provider.account())] == ["web1"]
+    assert [one.name for one in listings.live(provider, provider.account()).values()] == ["web1"]
 
     fleet.client().destroy(["web1"])
     assert fleet.live() == []

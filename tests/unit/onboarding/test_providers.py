@@ -399,7 +399,7 @@ def test_a_member_is_refused_until_it_is_a_delegated_administrator(org):
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        ({"role": None}, "needs source="),
+        ({"role": None}, "role is empty"),
         ({"role": f"arn:aws:iam::{DEV}:role/salt"}, "the part of its ARN after role/"),
         ({"source": "orgs"}, "Did you mean org?"),
         ({"source": "heir"}, "uses extends"),
