@@ -21,12 +21,15 @@ from saltext_ec2xacct.hosts.host import Sources
 from saltext_ec2xacct.master import local_master
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.master.records import Record
+from saltext_ec2xacct.master.store import Reader
 from saltext_ec2xacct.targeting.listings import RETRY
 from saltext_ec2xacct.targeting.listings import Listings
 
 log = logging.getLogger(__name__)
 
 _WHERE = "ext_pillar ec2xacct"
+#: Where keys have no times, the seconds for which a copy may say that a key is on no record.
+_UNRECORDED_TTL = 5
 
 
 @dataclass(frozen=True)
@@ -60,9 +63,7 @@ def of(opts: Document, minion_id: str, options: Options) -> dict[str, object] | 
     listings = Listings(
         master.cache.folder / "ec2xacct" / "listings", master.locks, options.cache_ttl
     )
-    # A key is on record before it is accepted, so a copy from after that has the minion's record.
-    since = max(time.time() - options.cache_ttl, master.keys.changed_at(minion_id) or 0)
-    known = Sources(master.config, master.records.cached(since), master.keys)
+    known = Sources(master.config, _records(master, minion_id, options.cache_ttl), master.keys)
     claims = [r for r in known.records.of_minion(minion_id) if r.ours and r.public_key]
     if holders := [r for r in claims if join.of_record(known, r).key.proof == "recorded"]:
         return _by_key(known, listings, holders)
@@ -76,6 +77,16 @@ def of(opts: Document, minion_id: str, options: Options) -> dict[str, object] | 
         return None
     host = _joined(known, found)
     return None if host.ours and host.record and host.record.public_key else _data(host, "name")
+
+
+def _records(master: Master, minion_id: str, ttl: float) -> Reader:
+    """Give records newer than the minion's key, which is recorded before it is accepted."""
+    now, accepted_at = time.time(), master.keys.changed_at(minion_id)
+    records = master.records.cached(max(now - ttl, accepted_at or 0))
+    if accepted_at is None and (key := master.keys.read(minion_id)):
+        known = any(record.holds(minion_id, key) for record in records.of_minion(minion_id))
+        return records if known else master.records.cached(now - _UNRECORDED_TTL)
+    return records
 
 
 def _joined(known: Sources, found: Found) -> Host:

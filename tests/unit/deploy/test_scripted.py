@@ -202,6 +202,15 @@ def test_a_script_that_really_fails_fails_the_create_with_its_last_lines(fleet, 
     assert "created" not in suffixes(fleet, "failed")
 
 
+def test_a_key_that_a_failure_withdraws_is_retired_so_that_no_sync_brings_it_back(prod):
+    prod.aws.habits.guest = Staged("started", "failed")
+
+    assert "no disk" in failure(prod, "userdata")
+
+    (record,) = safety.records(prod).values()
+    assert (safety.keys(prod), record.public_key, len(record.retired_keys)) == ({}, None, 1)
+
+
 def test_a_failure_after_the_key_was_accepted_puts_the_earlier_key_back(prod):
     safety.accept(prod, "web1")
     safety.master_of(prod).cache.set_indexed("web1", {"driver": "ec2", "provider": "prod"})

@@ -5,12 +5,14 @@ import pytest
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.master import bucket_store
 from saltext_ec2xacct.master import leases
+from saltext_ec2xacct.master.minion_keys import MinionKeys
 from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.master.store import Damaged
 from saltext_ec2xacct.runners import ec2xacct as onboarding
 from saltext_ec2xacct.runners import ec2xacct_upkeep
 from saltext_ec2xacct.sandbox import s3 as sandbox_s3
 from saltext_ec2xacct.settings import table
+from saltext_ec2xacct.targeting import minion_data
 from tests.support import applying
 from tests.support import driver
 from tests.support import masters
@@ -97,7 +99,13 @@ def test_a_listing_is_followed_to_its_last_page(shared, monkeypatch):
     assert masters.s3_calls(shared) == ["ListBucket"] * 2
 
 
-def test_a_warm_pillar_makes_no_call_and_a_new_key_has_the_copy_renewed(shared):
+@pytest.mark.parametrize("keys_have_times", [True, False])
+def test_a_warm_pillar_makes_no_call_and_a_new_key_has_the_copy_renewed(
+    shared, monkeypatch, keys_have_times
+):
+    if not keys_have_times:  # As with the key drivers of Salt 3008.
+        monkeypatch.setattr(MinionKeys, "changed_at", lambda *_: None)
+        monkeypatch.setattr(minion_data, "_UNRECORDED_TTL", 0)
     first = targeting.deployed(shared, "prod", "web1")
     pillar(shared)
     shared.aws.clear_trail()
