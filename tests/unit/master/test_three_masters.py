@@ -224,3 +224,18 @@ def test_a_token_that_may_yet_launch_is_not_given_up_for_lack_of_room(trial):
 
     assert not trial.run(2, "apply", "web1")
     assert trial.fleets[0].live() == [(PROD, "web1")]
+
+
+@pytest.mark.parametrize("earlier_writes", range(5))
+def test_a_master_that_is_paused_at_any_write_launches_no_second_instance(trial, earlier_writes):
+    outcomes = []
+
+    def another_takes_over():
+        masters.lapse(trial.fleets[0])
+        outcomes.append(trial.run(1, "apply", "web1"))
+
+    trial.fate = at("PutObject", another_takes_over, earlier_writes)
+    trial.run(0, "apply", "web1")
+
+    assert (outcomes, trial.run(2, "apply", "web1")) == ([0], 0)
+    assert trial.fleets[0].live() == [(PROD, "web1")]
