@@ -103,8 +103,8 @@ class _Enrolment:
             spent = knocks.Knocks(folder).take(alias)
         if spent is None:
             self.reasons[minion_id] = _Unproven(
-                f"{knocks.MOST_IN_A_MINUTE} keys of provider '{alias}' have been checked in vain "
-                "in the last minute, so this one waits. A run without id checks them all."
+                f"This key was not checked: {knocks.MOST_IN_A_MINUTE} keys of provider '{alias}' "
+                "have failed their check in the last minute. A run without id checks them all."
             )
             return
         self._check(claims)

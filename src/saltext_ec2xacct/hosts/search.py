@@ -58,11 +58,11 @@ def _take(
     only: Collection[str] = (),
 ) -> Survey:
     asked = config.enabled if providers is None else providers
-    taken = survey.take(asked, ask, config.concurrency, also=also, only=only)
+    listing = survey.take(asked, ask, config.concurrency, also=also, only=only)
     for fault in config.sources.unreadable if providers is None else ():
         if fault.hides_providers:
-            taken.misses.append(Miss("", None, None, ConfigError(fault)))
-    return taken
+            listing.misses.append(Miss("", None, None, ConfigError(fault)))
+    return listing
 
 
 def regions_of(hosts: Iterable[HostConfig]) -> dict[str, list[str]]:
@@ -80,13 +80,13 @@ def refuse(misses: Collection[Miss], *advice: str) -> None:
         raise Failure("\n".join([*survey.describe(misses), *advice]))
 
 
-def require_listed(taken: Survey, used: Collection[str], doing: str) -> None:
+def require_listed(listing: Survey, used: Collection[str], doing: str) -> None:
     """Stop for a silent provider that the command uses, and warn of any other."""
-    refuse(taken.missed(used), f"Nothing was {doing}.")
-    warn_of_unused(taken, used)
+    refuse(listing.missed(used), f"Nothing was {doing}.")
+    warn_of_unused(listing, used)
 
 
-def warn_of_unused(taken: Survey, used: Collection[str]) -> None:
+def warn_of_unused(listing: Survey, used: Collection[str]) -> None:
     """Warn of each silent provider that the command does not use."""
-    for message in survey.describe(miss for miss in taken.misses if miss.alias not in used):
+    for message in survey.describe(miss for miss in listing.misses if miss.alias not in used):
         log.warning("%s This command does not use it, and goes on.", message)

@@ -64,7 +64,7 @@ def enroll(id: object = ABSENT, test: object = False, *extra: object, **unknown:
     A flood of knocks costs little. An id that names no enrolling profile costs no call to EC2, and
     records in S3 are listed once in five seconds. A run lists each provider's instances once a
     region, and reads only the consoles of tagged instances that are running. Runs with ``id`` stop
-    calling EC2 for a provider while 30 of them have been in vain in the last minute.
+    calling EC2 for a provider while 30 of its keys have failed their check in the last minute.
 
     .. versionadded:: 1.1.0
     """

@@ -62,14 +62,14 @@ class _Order:
 def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     """Act on each live instance that passes the filters, in the accounts that answer."""
     order, sieve = _read_order(args), _read_sieve(args)
-    taken = filters.Scope.of(cloud.config, args).take(sieve.search)
-    failed = filters.failures(cloud, taken.misses)
+    listing = filters.Scope.of(cloud.config, args).take(sieve.search)
+    failed = filters.failures(cloud, listing.misses)
     master = Master.of(cloud.config)
     if order.action in _COMMANDS and not order.test:
         master.require_changeable()
     known = lookup.sources(master)
-    taken = standbys.hidden(known.records, taken)
-    live = (found for found in sorted(taken.found, key=filters.order) if found.instance.live)
+    listing = standbys.hidden(known.records, listing)
+    live = (found for found in sorted(listing.found, key=filters.order) if found.instance.live)
     targets = [join.of_instance(known, found) for found in live]
     if not targets and not failed:
         raise Failure("No live instance passes these filters, so nothing was done.")

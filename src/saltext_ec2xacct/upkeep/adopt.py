@@ -67,11 +67,11 @@ def _filtered(master: Master, args: arguments.Given) -> tuple[list[Host], list[M
             "every instance of every account, write provider='*'."
         )
     search = functools.partial(filters.Sieve.for_changes(args).search, detail=True)
-    taken, known = filters.Scope.of(master.config, args).take(search), lookup.sources(master)
-    live = [found for found in sorted(taken.found, key=filters.order) if found.instance.live]
-    if not live and not taken.misses:
+    listing, known = filters.Scope.of(master.config, args).take(search), lookup.sources(master)
+    live = [found for found in sorted(listing.found, key=filters.order) if found.instance.live]
+    if not live and not listing.misses:
         raise Failure("No live instance passes these filters, so nothing was adopted.")
-    return [join.of_instance(known, found) for found in live], taken.misses
+    return [join.of_instance(known, found) for found in live], listing.misses
 
 
 def _row(

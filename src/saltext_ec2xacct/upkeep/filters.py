@@ -139,7 +139,7 @@ class Scope:
         also: Mapping[str, Collection[str]] | None = None,
     ) -> Survey:
         """Ask everywhere in scope. ``also`` adds regions by alias, unless some are given."""
-        taken = survey.take(
+        listing = survey.take(
             self.providers,
             ask,
             self.config.concurrency,
@@ -147,7 +147,7 @@ class Scope:
             only=self.regions,
             progress=arguments.progress("Listed"),
         )
-        return Survey(taken.found, self.misses + taken.misses)
+        return Survey(listing.found, self.misses + listing.misses)
 
 
 def in_accounts(

@@ -290,8 +290,8 @@ def _for_volume(account: Account, item: Leftover, heir: Instance | None) -> tupl
             f"It is in {item.zone} and {heir.name} in {zone}, so attach a copy from a snapshot."
         )
         return f"{advice} {instead}", None
-    taken = {re.sub(r"^(/dev/)?(sd|xvd)|\d+$", "", d["device_name"]) for d in volumes.disks(heir)}
-    letter = next((letter for letter in _DATA_DEVICES if letter not in taken), None)
+    used = {re.sub(r"^(/dev/)?(sd|xvd)|\d+$", "", d["device_name"]) for d in volumes.disks(heir)}
+    letter = next((letter for letter in _DATA_DEVICES if letter not in used), None)
     if letter is None:
         return f"{heir.name} has no usual device free to attach it at. {instead}", None
     aim = {"instance_id": heir.id, "volume_id": item.id, "device": f"/dev/sd{letter}"}

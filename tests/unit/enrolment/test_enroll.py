@@ -253,7 +253,7 @@ def test_knocks_in_vain_stop_costing_calls_for_a_minute(group, monkeypatch):
         run(group, "enroll", knock(group, f"i-{number:017x}", "junk"))
 
     assert len(group.aws.calls(service="ec2")) == 2
-    assert "so this one waits" in run(group, "enroll", second)["pending"][0]["reason"]
+    assert "This key was not checked" in run(group, "enroll", second)["pending"][0]["reason"]
     for path in group.salt.pki_dir.glob("ec2xacct/knocks/*/*"):
         os.utime(path, (time.time() - 61,) * 2)
     assert run(group, "enroll", second)["accepted"]
