@@ -53,6 +53,7 @@ class Recorded:
         names = {"launched": ("web1", "web1"), "enrolled": ("worker", f"workers-{instance_id}")}
         name, minion_id = names[origin]
         record = self.add(name, instance_id, minion_id, origin)
+        record.launched_at = time.time()
         opts = {"conf_file": str(self.bench.salt.config_dir / "master")}
 
         def work():
