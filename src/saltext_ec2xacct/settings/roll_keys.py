@@ -1,5 +1,6 @@
 """The keys of a host that say how it is replaced."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -32,7 +33,7 @@ def _call(item: object, where: str) -> Call:
         raise ConfigError(f"{where} has {key!r}, and takes {', '.join(_CALL_KEYS)}. {advice}")
     written = entry.get("call")
     words = [] if values.is_unset(written) else kinds.ARGUMENTS.read(written, where)
-    if not words or "." not in words[0]:
+    if not words or not re.fullmatch(r"[^\W\d][\w-]*\.[\w.-]+", words[0]):
         raise ConfigError(f"{where} needs a call that starts with a function, such as test.ping.")
     timeout = entry.get("timeout")
     return Call(

@@ -1,5 +1,6 @@
 """Replaces hosts, and gives them back, with minions that need no daemon."""
 
+import dataclasses
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,7 @@ from saltext_ec2xacct.master.events import Events
 from saltext_ec2xacct.reconcile import present
 from saltext_ec2xacct.runners import ec2xacct
 from saltext_ec2xacct.runners import ec2xacct_upkeep
+from saltext_ec2xacct.upkeep import sync
 from tests.support.applying import apply
 from tests.support.applying import differences
 from tests.support.applying import only
@@ -27,6 +29,7 @@ from tests.support.safety import deploying_nowhere
 from tests.support.safety import keys
 from tests.support.safety import kinds
 from tests.support.safety import make_full
+from tests.support.safety import master_of
 from tests.support.safety import records
 from tests.support.safety import resources
 
@@ -72,6 +75,16 @@ def killed_at(fleet, action, skip=0):
     assert run.exitcode == -signal.SIGKILL
 
 
+def sync_of_a_master_with(fleet, stale_key):
+    """What sync would do on a master that has this key of web1, and the key that it would take."""
+    path, master = fleet.salt.pki_dir / "minions" / "web1", master_of(fleet)
+    current = path.read_text()
+    path.write_text(stale_key)
+    (change,) = sync.plan(master.records.snapshot(), master.keys, set())
+    path.write_text(current)
+    return change.act, dataclasses.astuple(change)[2]
+
+
 def upkeep(fleet, monkeypatch, function, **arguments):
     opts = {"conf_file": str(fleet.salt.config_dir / "master")}
     monkeypatch.setitem(function.__globals__, "__opts__", opts)
@@ -106,6 +119,7 @@ def test_a_successor_takes_over_all_but_the_root_disk(fleet, old, minions, monke
     (record,) = records(fleet).values()
     assert (record.id, record.phase, record.instance_id) == (*before, "ready", new["InstanceId"])
     assert [key.public_key for key in record.retired_keys] == [old_key]
+    assert sync_of_a_master_with(fleet, old_key) == ("replace", keys(fleet)["web1"])
     assert (fired[0], fired[-1]) == ("replacing", "replaced") and "destroyed" not in fired
 
     assert statuses(apply(fleet, allow_replace=True)) == {"web1": "unchanged"}
@@ -129,7 +143,8 @@ def test_a_failed_health_check_gives_the_old_host_back(fleet, old, minions):
     assert minions.ran[-1] == (old_id, "lb.join", "web1")
     (record,) = records(fleet).values()
     assert (record.phase, record.instance_id) == ("ready", old_id)
-    assert record.public_key == old_keys["web1"] != record.retired_keys[0].public_key
+    (withdrawn,) = record.retired_keys
+    assert sync_of_a_master_with(fleet, withdrawn.public_key) == ("replace", old_keys["web1"])
 
 
 def test_going_back_is_not_done_until_the_old_minion_answers(fleet, old, minions):

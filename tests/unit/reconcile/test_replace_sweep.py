@@ -8,6 +8,8 @@ import signal
 
 import pytest
 
+from saltext_ec2xacct.ec2.addresses import ALLOCATED_FOR
+from saltext_ec2xacct.ec2.marks import MADE_FOR
 from tests.support.applying import apply
 from tests.support.applying import only
 from tests.support.fleet import PROD
@@ -20,6 +22,7 @@ from tests.support.safety import accept
 from tests.support.safety import keys
 from tests.support.safety import records
 from tests.support.safety import resources
+from tests.support.safety import rewrite_record
 from tests.support.safety import skip_pauses
 from tests.support.sampling import SEED
 from tests.support.sampling import WHOLE
@@ -100,10 +103,15 @@ class ReplaceSweep(Sweep):
         assert self.ec2.describe_snapshots(SnapshotIds=[self.snapshot])["Snapshots"]
         if instance["ImageId"] == self.fleet.profiles["prod-web"]["image"]:
             assert snapshots(self.fleet) == [] or "is left" in self.said
-        self.tidy()
+        self.tidy(record)
 
-    def tidy(self):
-        """moto slows down as an account fills."""
+    def tidy(self, record):
+        """Have the next replacement make the same calls. moto slows down as an account fills."""
+        for part_id in record.parts:  # A fault has kept it from getting the successor's mark.
+            is_address = part_id.startswith("eipalloc")
+            key, slot = (ALLOCATED_FOR, "/0") if is_address else (MADE_FOR, "")
+            self.ec2.create_tags(Resources=[part_id], Tags=[{"Key": key, "Value": record.token + slot}])
+        rewrite_record(self.fleet, NAME, parts=[])
         for snapshot_id in snapshots(self.fleet):
             self.ec2.delete_snapshot(SnapshotId=snapshot_id)
         reservations = self.aws._job(PROD, "us-east-1").store.reservations
