@@ -1,6 +1,5 @@
 """Replaces hosts, and gives them back, with minions that need no daemon."""
 
-import dataclasses
 import multiprocessing
 import os
 import signal
@@ -18,6 +17,7 @@ from tests.support.applying import only
 from tests.support.applying import plan
 from tests.support.applying import shown
 from tests.support.applying import statuses
+from tests.support.deploying import FINGER
 from tests.support.fleet import PROD
 from tests.support.launching import Network
 from tests.support.replacing import MINION
@@ -82,7 +82,7 @@ def sync_of_a_master_with(fleet, stale_key):
     path.write_text(stale_key)
     (change,) = sync.plan(master.records.snapshot(), master.keys, set())
     path.write_text(current)
-    return change.act, dataclasses.astuple(change)[2]
+    return change.act, change.public_key
 
 
 def upkeep(fleet, monkeypatch, function, **arguments):
@@ -209,8 +209,9 @@ def test_a_saved_plan_rolls_to_the_image_that_it_showed(fleet, ec2, tmp_path):
     assert live(fleet, "web1")["ImageId"] == reviewed
 
 
-def test_a_half_replaced_host_is_one_host_whose_volumes_outlive_it(fleet, old, monkeypatch):
-    killed_at(fleet, "DetachVolume", skip=2)
+@pytest.mark.parametrize("call", [("DetachVolume", 2), ("CreateTags", 1)], ids=["moving", "well"])
+def test_a_half_replaced_host_is_one_host_whose_volumes_outlive_it(fleet, old, monkeypatch, call):
+    killed_at(fleet, *call)
     both = {one.id for one in fleet.aws.instances()}
     (successor,) = both - {old["InstanceId"]}
     volumes = {found[0] for place, found in belongings(old).items() if str(place)[0] == "/"}
@@ -220,6 +221,8 @@ def test_a_half_replaced_host_is_one_host_whose_volumes_outlive_it(fleet, old, m
     assert audit["pruned"] == []
     assert [finding["kind"] for finding in audit["findings"]] == ["unfinished"]
     assert list(fleet.client().query()["prod"]["ec2"]) == ["web1"]
+    strays = plan(fleet, map={"prod-web": ["web9"]}, hard=True)["destroy"]
+    assert [(row["name"], row["id"]) for row in strays] == [("web1", successor)]
     for refused in (
         lambda: fleet.client().action("rename", names=["web1"], kwargs={"newname": "web9"}),
         lambda: fleet.client().destroy([successor]),
@@ -287,6 +290,20 @@ def test_the_state_replaces_on_request(fleet, ec2):
     assert done["changes"]["instance"] == {"old": {"id": first}, "new": {"id": new}}
 
 
+def test_a_persistent_spot_request_does_not_launch_the_old_host_again(fleet, ec2):
+    fleet.profile(
+        "prod-web", spot_config={"spot_price": 0.1, "type": "persistent"}, health_timeout=1
+    )
+    first = only(apply(fleet))["id"]
+    fleet.aws.habits.impaired_images = [new_image(fleet)]
+
+    apply(fleet, 1, allow_replace=True)
+    assert [one.id for one in fleet.aws.instances()] == [first]
+    fleet.aws.habits.impaired_images = []
+    second = only(apply(fleet, allow_replace=True))["id"]
+    assert [one.id for one in fleet.aws.instances()] == [second]
+
+
 def test_a_smaller_volume_replaces_nothing(fleet, ec2):
     fleet.profile("prod-web", volumes=[{"size": 5, "device": "/dev/sdf"}])
     apply(fleet)
@@ -338,7 +355,7 @@ REFUSALS = {
     "one-time spot instance": _launched_with(spot_config={"spot_price": 0.1}),
     "instance-store disks": _launched_with(size="m5d.large"),
     "It is autoscaled": _autoscaled,
-    "has no health_check": lambda *_: MINION | {"health_check": None},
+    "has no health_check": lambda *_: MINION | {"health_check": None, "master_finger": FINGER},
 }
 
 

@@ -110,7 +110,9 @@ class ReplaceSweep(Sweep):
         for part_id in record.parts:  # A fault has kept it from getting the successor's mark.
             is_address = part_id.startswith("eipalloc")
             key, slot = (ALLOCATED_FOR, "/0") if is_address else (MADE_FOR, "")
-            self.ec2.create_tags(Resources=[part_id], Tags=[{"Key": key, "Value": record.token + slot}])
+            self.ec2.create_tags(
+                Resources=[part_id], Tags=[{"Key": key, "Value": record.token + slot}]
+            )
         rewrite_record(self.fleet, NAME, parts=[])
         for snapshot_id in snapshots(self.fleet):
             self.ec2.delete_snapshot(SnapshotId=snapshot_id)
