@@ -54,7 +54,7 @@ class Binding:
 def ids_of(host: Host, named: bool) -> dict[str, Route]:
     """Give each id that a live host's minion could have."""
     instance, settings = host.instance, host.config.layered
-    # Without a map, nothing has merged the profile into the host's own settings.
+    # Without a map, the host's config lacks its profile, so the id comes from ``settings``.
     usual = host.config.minion_id if named else host_configs.minion_id(host.name, settings)
     if named and _states_its_id(host):
         return {usual: "name"}
@@ -171,7 +171,8 @@ def _why_anothers(host: Host, minion_id: str, route: Route, public_key: str) -> 
         return "the master's data on that minion shows another machine"
     reported = _reported(host, minion_id)
     if route == "private DNS name" and reported != "reported instance id":
-        # An earlier instance at the same address would have reported just the same.
+        # An earlier instance at this address had the same DNS name, so a key that is older than
+        # this instance may be the earlier one's.
         return "it is older than the instance" if _is_older(host, minion_id) else ""
     driver = sources.index.get(host.name, {}).get("driver", DRIVER)
     if route == "name" and driver != DRIVER and not reported:

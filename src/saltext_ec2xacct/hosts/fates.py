@@ -43,7 +43,8 @@ def provider_of(config: CloudConfig, record: Record) -> Provider | None:
 
 
 def _account_id(provider: Provider) -> str | None:
-    with contextlib.suppress(Failure):  # Whatever uses the provider reports its settings.
+    # A mistake in the provider's settings is reported where the provider is used.
+    with contextlib.suppress(Failure):
         return provider.account().known_id
     return None
 

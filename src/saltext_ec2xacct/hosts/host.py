@@ -28,7 +28,7 @@ Status = Literal[
     "ended",
     "elsewhere",  # Only an instance of another provider has its name.
     "ambiguous",  # Several live instances of its provider have its name.
-    "unconfirmed",  # It is on record and not to be seen, which does not show that it has ended.
+    "unconfirmed",  # It is on record, and EC2 neither lists it nor shows that it has ended.
     "unknown",  # An account did not answer, or its record cannot be read.
 ]
 KeyState = Literal["accepted", "pending", "rejected", "none"]
@@ -74,7 +74,7 @@ class Sources:
     survey: Survey = field(default_factory=Survey)
     #: By a record's id: its instance, live or ended, or why that is not known.
     fates: Mapping[str, Found | Failure] = field(default_factory=dict)
-    #: salt-cloud's index, which is evidence only about what is not on record.
+    #: salt-cloud's index of the hosts that it made. It counts only for a host without a record.
     index: Mapping[str, Entry] = field(default_factory=dict)
     #: The names for which every provider was asked in its usual regions. None stands for all names.
     sought: Collection[str] | None = ()
@@ -86,10 +86,10 @@ class Sources:
 
 @dataclass(frozen=True, slots=True)
 class Host:
-    #: What the command knows it by: a name, a map's key or an instance id.
+    #: What the command calls the host: a name, a map's key or an instance id.
     label: str
     status: Status
-    #: As the command gave them, or else from the profile that the host was created with.
+    #: The host's settings: the command's, or else those of the profile that created the host.
     config: HostConfig
     key: Key
     sources: Sources = field(repr=False, compare=False)

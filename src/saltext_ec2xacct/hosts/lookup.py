@@ -80,14 +80,16 @@ def wanted(
         if not (wait and busy):
             return hosts
         for name in busy:
-            with master.records.hold([name]):  # One at a time, so that no other host is held up.
+            # Names are held one at a time, so that waiting for one blocks no other host.
+            with master.records.hold([name]):
                 waited.add(name)
 
 
 def around(master: Master, configs: Sequence[HostConfig], detail: bool = False) -> Sources:
     """Ask for these hosts' names wherever an instance would stand in their way."""
     config, known, names = master.config, sources(master), {own.name for own in configs}
-    # The records come first, so that a host which is launched meanwhile is not missed by both.
+    # The records are read before EC2 is asked, so that a host which is launched meanwhile is not
+    # missed by both.
     records = recorded(known, names | {own.minion_id for own in configs})
     launching, usual = search.regions_of(configs), config.usual_regions()
     unique = config.option("unique_names")
@@ -110,7 +112,7 @@ def again(master: Master, host: Host, instance: Instance) -> Host:
     fresh = join.of_instance(known, found, host.label, host.config.vm)
     if fresh.key.proof != "doubtful" or known.covers(fresh.name):
         return fresh
-    # The key would be the host's if no other account has its name, and not all have been asked.
+    # The key is doubtful while some account may have a namesake, so every account is now asked.
     names = {fresh.name, fresh.key.id}
     survey = search.find(master.config, sorted(names), also=master.config.usual_regions())
     known = dataclasses.replace(known, survey=survey, sought=names)

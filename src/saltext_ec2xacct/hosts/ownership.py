@@ -138,7 +138,8 @@ def key_conflict(sources: Sources, host: Host) -> str:
         return ""
     if host.namesakes:
         return f"{key} may be that of {host.namesakes[0].instance}. {advice}"
-    # Without unique_names, another provider that the index names was not asked for its host.
+    # The index's entry may be that of another provider's host. With ``unique_names: False`` that
+    # provider was not asked, so the host may be alive.
     asked = sources.covers(host.name) or entry.get("provider") == host.config.ours.alias
     if (asked and entry.get("driver") == DRIVER) or any(
         record.ours and _came_after(sources, minion_id, record) for record in claims

@@ -42,7 +42,7 @@ class Action:
     subjects: Sequence[str | HostConfig]
     #: The id that the instance must have as well.
     instance_id: str | None = None
-    #: The names that are known to be another driver's, and so need not be ruled out here.
+    #: The names that another driver has, and that therefore need not be found in EC2.
     foreign: Collection[str] = ()
 
 
@@ -55,7 +55,8 @@ def of_action(master: Master, action: Action) -> list[Host]:
     bare = [subject for subject in action.subjects if isinstance(subject, str)]
     regions = search.regions_of(configs)
     for alias in regions:
-        master.config.providers[alias].account()  # Raises if it is disabled, and so is not asked.
+        # This raises for a disabled provider, which the search would silently leave out.
+        master.config.providers[alias].account()
     names = [*bare, *(config.name for config in configs)]
     listing = search.find(master.config, names, also=regions, detail=action.name != "destroy")
     reading = not changes_something(action.name)
@@ -188,7 +189,7 @@ def _the_one(listing: Survey, name: str, action: Action, alias: str | None) -> F
         lines = [
             f"  {found.instance}: salt-cloud -f {action.name} "
             f"{shlex.quote(alias or found.aliases[0])} instance_id={found.instance.id}"
-            # To set_tags, location= would be a tag.
+            # set_tags would take location= for a tag.
             + ("" if action.name == "set_tags" else f" location={found.instance.region}")
             for found in candidates
         ]

@@ -1,1 +1,1 @@
-"""Creating and destroying one host."""
+"""Creating, replacing and destroying one host."""

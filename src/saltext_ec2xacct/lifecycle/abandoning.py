@@ -47,7 +47,9 @@ def run(master: Master, host: Host) -> tuple[Host, list[Part]]:
     for instance in live:
         moving.keep_all(account, instance)
     remaining = [*state.parts, *map(Part, change.snapshots())]
-    if state.stage == "committed":  # Its parts may bear the successor's mark, which an undo takes.
+    # Once committed, the carried parts may bear the successor's mark. Undoing the successor's
+    # launch would delete them, so the successor is kept for the destroy.
+    if state.stage == "committed":
         last = successor
         if old and old.live:
             if state.old_spot_request_id:

@@ -29,7 +29,7 @@ class Changeover:
     host: HostConfig
     account: Account
     record: Record
-    #: The record's ``replacement``. It is still here once the record has dropped it.
+    #: The record's ``replacement``, which stays here after the record has dropped it.
     state: Replacement
     #: What the operator should know of the outcome.
     notes: list[str] = field(default_factory=list)
@@ -89,6 +89,7 @@ class Changeover:
         """Take the name off an instance that has ended, as a destroy does."""
         provider = self.host.ours
         if table.read(provider.settings, "rename_on_destroy", provider.where):
-            with contextlib.suppress(Failure):  # An ended instance is nobody's namesake.
+            # A failed rename does no harm, since no lookup by name picks an ended instance.
+            with contextlib.suppress(Failure):
                 name = f"{self.name[:220]}-DEL{uuid.uuid4().hex}"
                 tags.write(self.account, instance_id, {"Name": name})

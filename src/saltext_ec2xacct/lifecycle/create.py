@@ -68,7 +68,7 @@ def resume(master: Master, host: Host) -> Node:
                 with interrupts.held():
                     message = f"Finishing {new.name} failed. {failures.describe(error)}"
                     raise Failure(f"{message} {new.describe_kept()}") from error
-        node.pop("Error", None)  # Salt's word for a host that needed no deploy.
+        node.pop("Error", None)  # Salt sets "Error" on a host that merely needed no deploy.
         return after_deploy(new, node)
 
 
@@ -89,7 +89,8 @@ def after_deploy(new: NewHost, node: Node) -> Node:
         if config.opts.get("sync_after_install") or config.opts.get("start_action"):
             interrupts.check()
         minion.sync(config, minion_id)
-        if config.opts.get("parallel"):  # Otherwise the deploy has run it.
+        # Salt's deploy runs start_action itself, except in a parallel run.
+        if config.opts.get("parallel"):
             return node | minion.start_action(config, minion_id)
     return node
 
@@ -166,6 +167,7 @@ class _Creation:
         ):
             try:
                 step()
-            except (Failure, OSError) as local:  # Raising would hide what is left in AWS.
+            except (Failure, OSError) as local:
+                # Raising this error would hide the message that says what is left in AWS.
                 sentences.append(failures.describe(local))
         return " ".join(dict.fromkeys(sentences))

@@ -33,9 +33,9 @@ class Launch:
     size: str | None
     #: The image's id, or the instance's if one is adopted.
     image: str | None
-    #: The names resolved so far in its account and region.
+    #: The names that have been resolved so far in the launch's account and region.
     lookups: Lookups
-    #: What it would try, in order, if its settings give more than one choice.
+    #: The choices that the launch would try, in order, if the settings give more than one.
     choices: Sequence[Choice] = ()
 
 
@@ -81,7 +81,9 @@ def prepare(
                 listed = choices.of(spec, lookups) if spec.has_choices else ()
             except Failure as error:
                 problems[host.name] = error
-                if not isinstance(error, ConfigError):  # Each other host would fail as slowly.
+                # The account has failed, so the remaining hosts fail now and do not each wait for
+                # it.
+                if not isinstance(error, ConfigError):
                     problems.update((other.name, error) for other in hosts[number:])
                     return
             else:

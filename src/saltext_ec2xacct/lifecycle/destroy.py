@@ -164,7 +164,7 @@ class _Destruction:
             progress.phase("cleaning up")
             result |= self._settle_addresses(elastic) | self._remaining_parts()
             self._forget()
-        with interrupts.held():  # It is done, so a signal must not make it a failure.
+        with interrupts.held():  # The destroy is done, so a signal must not turn it into a failure.
             self._fire("destroyed")
         if not self.left:
             return Destroyed(result, None)
@@ -218,7 +218,8 @@ class _Destruction:
         try:
             allocated = addresses.of_launch(self.account, instance.client_token)
         except AwsError as error:
-            # A role that cannot read addresses has none to release, unless it is told to.
+            # A role that may not list addresses is taken to have allocated none, unless the
+            # settings ask for their release.
             if self.release or not error.denied:
                 raise
             return attached
@@ -314,7 +315,7 @@ class _Destruction:
         parts = attachments.of(instance)
         remaining = [part.id for part in parts if not part.ends_with_instance]
         unfinished = bool(record and not record.finished)
-        # An ended instance lists no disks, and a killed create may not have attached all it made.
+        # An ended instance lists no disks, and a killed create may have left volumes unattached.
         with contextlib.suppress(Failure):
             if unfinished or (record and not volumes.disks(instance)):
                 remaining += volumes.of_launch(self.account, instance.launch_id, outliving=True)
@@ -362,7 +363,8 @@ class _Destruction:
 
     def _is_indexed_for_another(self, record: Record) -> bool:
         """Tell whether the index's entry of this name may be that of another host."""
-        # The create wrote the entry, which must not outlive it to vouch for another machine's key.
+        # Our create wrote the index's entry. Left behind, the entry would vouch for a key that is
+        # another machine's.
         foreign_key = record.origin == "launched" and self.key.proof == "anothers"
         if self.host.has_namesake or (self.key.doubt and not foreign_key):
             return True

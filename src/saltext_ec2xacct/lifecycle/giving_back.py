@@ -63,7 +63,7 @@ def end_successor(change: Changeover, rollback: Rollback | None = None) -> None:
         return
     successor = change.successor() or _awaited(change)
     rollback = rollback or Rollback(account)
-    # If it is not known how it was launched, either protection may have to be lifted.
+    # Without the successor's request, the undo must expect both kinds of protection.
     sent = rollback.launch or {"DisableApiTermination": True, "DisableApiStop": True}
     rollback.launch = sent | {"ClientToken": token}
     rollback.borrowed.update(part.id for part in state.parts)
@@ -173,7 +173,8 @@ class _Return:
             if error.code == "OperationNotPermitted":
                 instances.protect(account, successor.id, False, "DisableApiStop")
                 power.stop(account, successor.id)
-            elif error.code == "UnsupportedOperation":  # It is a one-time spot instance.
+            elif error.code == "UnsupportedOperation":
+                # EC2 answers so for a one-time spot instance.
                 moving.keep_all(account, instances.get(account, successor.id))
                 instances.change_state(account, "TerminateInstances", successor.id)
                 waiting.until(

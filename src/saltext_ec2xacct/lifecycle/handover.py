@@ -30,7 +30,7 @@ def run(change: Changeover) -> Instance:
             raise Failure(f"{successor} has ended since. Destroy the host: its volumes stay.")
         _mark_parts(change, successor)
         _end_old(change)
-        # An operator may have taken a part away since the kill that this run follows.
+        # If an earlier run was killed, an operator may have detached a part since.
         held = {part.id for part in parts.attached(successor)}
         moving.restore_endings(account, new_id, [p for p in state.parts if p.id in held])
         _delete_snapshots(change)
@@ -53,7 +53,7 @@ def _mark_parts(change: Changeover, successor: Instance) -> None:
     if not state.parts:
         return
     carried = {part.id for part in state.parts}
-    # As ``Instance.launch_id`` has it, an instance that we did not launch marks by its id.
+    # A part's mark is the old launch's token, or the old instance's id if we did not launch it.
     earlier = filter(None, (state.old_token, state.old_instance_id))
     due = {
         part_id: {marks.MADE_FOR: successor.launch_id}
@@ -70,7 +70,7 @@ def _mark_parts(change: Changeover, successor: Instance) -> None:
         except AwsError as error:
             if not error.denied:
                 raise
-            # A policy may allow tags only on creation.
+            # A policy may allow tags only on creation, so the record vouches for the part instead.
             change.record.parts = sorted({*change.record.parts, part_id})
             change.notes.append(f"{part_id} keeps the old instance's mark. {error}")
 

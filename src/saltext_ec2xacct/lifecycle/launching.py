@@ -77,7 +77,7 @@ class Launcher:
             record.spent_token = record.token
         if record.spent_token == record.token:
             return record
-        # If EC2 lists the launch and yet the name is free, it has since been destroyed or renamed.
+        # The name is free, so an instance of that launch has since been destroyed or renamed.
         if gone := [i for i in found if not i.live or i.name != self.new.name]:
             record.bind_instance(gone[0])
             self.master.records.write(record)
@@ -117,7 +117,7 @@ class Launcher:
         record.launched_at = record.launched_at if record.may_land_late else time.time()
         record.phase = "replacing" if record.replacement else "creating"
         record.profile = host.vm.get("profile") or record.profile
-        # The key of an adopted instance stays its key until a deploy replaces it.
+        # An adopted instance keeps its accepted key until a deploy replaces that key.
         if not keys.holds(str(record.minion_id), record.public_key):
             record.bind_key(host.minion_id, host.vm["pub_key"])
         self.master.records.write(record)

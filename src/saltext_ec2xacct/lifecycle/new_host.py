@@ -47,7 +47,7 @@ class NewHost:
         }
         self.rollback = Rollback(account)
         self.needs_address = self.login.deploy or self.login.ssh_interface == "private_ips"
-        #: Once set, a failure keeps this instance.
+        #: The id of an instance that a failure must no longer roll back.
         self.kept: str | None = None
 
     def fire(self, suffix: str, label: str, subject: str = "", /, **data: object) -> None:

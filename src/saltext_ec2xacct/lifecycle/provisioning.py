@@ -165,7 +165,7 @@ class Provisioner:
             progress.phase("deploying Salt")
             self.record.bind_key(new.host.minion_id, new.host.vm["pub_key"])
             self.master.records.write(self.record)
-            new.accept_key()  # An earlier key of this id has stayed until now.
+            new.accept_key()  # Only now does the new key replace any earlier key of this id.
         return ssh.bootstrap(new.host, new.login, learned, self.account, new.fire)
 
     def _finish(self, instance: Instance, changed: bool) -> Node:

@@ -231,7 +231,8 @@ class _Replacer:
             change.record.bind_key(change.minion_id, None)
         change.enter("launching")
         if self.deploying:
-            # A minion that knocks while another key has its id is denied, and exits for good.
+            # The old key goes first, since Salt denies a minion whose id has another key, and a
+            # denied minion exits for good.
             self.master.keys.remove(change.minion_id, state.old_public_key)
         moving.keep_all(self.account, self.old)
         if change.host.settings()["snapshot_on_replace"]:

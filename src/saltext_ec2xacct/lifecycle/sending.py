@@ -45,7 +45,7 @@ class Sender:
     def begin(self, earlier: Record | None) -> Choice:
         """Give the first choice. A launch whose outcome is unknown is sent again just as it was."""
         self._earlier, self.rollback.resuming = earlier, earlier is not None
-        # A record that notes no choice is of a host that had only one.
+        # The record notes no choice if the host's settings gave only one.
         if earlier and earlier.spent_token != earlier.token and earlier.choice.market:
             if again := self.tries.nearest(earlier.choice):
                 return again
@@ -81,9 +81,11 @@ class Sender:
         if not error.shortage or self.rollback.in_doubt:
             return False
         earlier = self._earlier
-        if earlier and earlier.may_land_late:  # There may be room by then.
+        # The earlier run's launch may still reach EC2, and find room when it does.
+        if earlier and earlier.may_land_late:
             return False
-        # A refused interface says nothing of an earlier launch that was sent with other ones.
+        # If EC2 refused an interface, this run never sent its launch. So the error does not show
+        # what became of an earlier launch with other interfaces.
         unasked = earlier and earlier.recent and not (earlier.attempt_token or self.rollback.launch)
         return not unasked
 
@@ -111,8 +113,8 @@ class Sender:
             return self._try(record, choice)
         if not self.tries.several:
             return instance
-        # EC2 can still find that it has no room. The record names no instance until that is past,
-        # so that a create which follows a kill takes the launch up whatever has become of it.
+        # EC2 can still end a pending instance for lack of room. So the record gets the id only once
+        # the instance runs, and until then a killed create is resumed by its token.
         progress.phase(f"waiting for {instance.id} to run")
         return launch.await_running(self.account, instance, new.spec.address_pace)
 

@@ -79,7 +79,7 @@ def prepare(host: Host, lookups: Lookups) -> tuple[Launch, list[Part]]:
             raise Unsafe(host.name, reason)
     checked = dataclasses.replace(checked, spec=inherit(checked.spec, old, carried))
     if any(not address.index for address in parts.of_kind(carried, "address")):
-        # The successor is reached at this address, whether or not its subnet gives one.
+        # The successor gets the old elastic IP, so this skips the check for a public address.
         checked.login = dataclasses.replace(checked.login, ssh_interface="private_ips")
     try:
         launch = creation.of_successor(checked, lookups)
@@ -139,7 +139,7 @@ def _about_launch(
         yield "A one-time spot instance cannot be stopped, as its successor may have to be."
     if bound := ", ".join(str(part) for part in parts.attached(old)):
         zone, subnet_id = spec.zone, first.get("SubnetId")
-        # Of a list of subnets, the launch itself takes only those in the zone.
+        # A list of subnets needs no check, since the launch uses only those in the old zone.
         if subnet_id and not (len(spec.subnet_ids) > 1 and subnet_id in spec.subnet_ids):
             zone = lookups.zone_of(subnet_id, f"{spec.where}: subnetid", needed=True)
         if zone not in (None, zone_of(old)):

@@ -26,7 +26,7 @@ class Checked:
     login: Login
     #: Whether the events for reactors are fired.
     reactor: bool
-    #: None unless the host is deployed without SSH.
+    #: The settings of a deploy by user data or Run Command. None for any other host.
     deploy: deploy_settings.Deploy | None
 
 
@@ -63,7 +63,8 @@ def check(host: HostConfig, warnings: list[str], render: bool = False) -> Checke
 
 def _reactor(host: HostConfig, settings: Settings) -> bool:
     value = settings.as_written("reactor")
-    # With no main cloud file, core merges in the master's, where this key lists the reactors.
+    # Without a main cloud file, core merges the master's configuration into the host. There,
+    # ``reactor`` is Salt's list of reactors and not our setting.
     if isinstance(value, list) and value == host.config.opts.get("reactor"):
         return False
     return bool(settings["reactor"])

@@ -18,7 +18,8 @@ from saltext_ec2xacct.identity.transport import Reply
 RECORDS, HOLDS = "records/", "holds/"
 #: S3's answers to a condition that does not hold, and to two conditional writes that meet.
 _UNMET, _RACE = ("PreconditionFailed", "NoSuchKey"), "ConditionalRequestConflict"
-#: A write outlasts a brief outage, or a host that a change has stopped would stay down.
+#: A write is retried through a brief outage. Otherwise a host that was stopped for a change would
+#: stay down.
 _PATIENCE = waiting.Pace(60)
 
 
@@ -46,7 +47,8 @@ class Bucket:
         alias = alias_of(stated["provider"])
         if alias not in config.providers:
             raise ConfigError(f"Cloud option ec2_records: there is no ec2 provider {alias!r}.")
-        # A provider may exist for the bucket alone, and -L moves hosts and not the bucket.
+        # The provider may be disabled, since it can exist for the bucket alone. -L moves hosts and
+        # not the bucket, so it is ignored.
         provider = dataclasses.replace(config.providers[alias].as_enabled(), override=None)
         return cls(provider, stated["bucket"], stated["prefix"], stated["account_id"])
 

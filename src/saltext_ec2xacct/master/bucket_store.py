@@ -41,7 +41,8 @@ log = logging.getLogger(__name__)
 
 #: The folder of the copies, beside this master's own records.
 COPIES = "copies"
-#: The key of an object that every store has, so that a mistyped prefix is no empty store.
+#: The key of an object that every store has, so that a mistyped prefix is not taken for an empty
+#: store.
 _MARK = f"{RECORDS}mark"
 #: After a listing has failed, ``cached`` does not try another for this many seconds.
 _RETRY = 30
@@ -65,7 +66,7 @@ class BucketStore(Store):
         #: The records as this process last read and wrote them.
         self._copy: Copy | None = None
         self._lock, self._pid = threading.RLock(), os.getpid()
-        #: Counts the listings that have begun, and names the last one that ended well.
+        #: How many listings have begun, and the number of the last one that succeeded.
         self._begun = self._listed = 0
 
     def find(self, term: str) -> list[Record]:
@@ -118,7 +119,8 @@ class BucketStore(Store):
     def hold(self, names: Iterable[str], wait: bool = True) -> Iterator[None]:
         self.require_changeable()
         with contextlib.ExitStack() as stack:
-            for name in sorted(set(names)):  # One order for all, so that two maps cannot deadlock.
+            # Every command takes names in sorted order, so that two maps cannot deadlock.
+            for name in sorted(set(names)):
                 on_lapse = functools.partial(self._await_late_call, name)
                 lease = Lease(self.bucket, name)
                 stack.enter_context(lease.held(self.local.patience if wait else 0, on_lapse))
@@ -159,7 +161,8 @@ class BucketStore(Store):
         """Give the ETag of the revision that a record was read as."""
         self.require_changeable()
         if record.revision is None:
-            # No condition can tell that another command has recorded the same host under a new id.
+            # A new record has a new id, so no conditional write can notice that another command has
+            # recorded the same host. Only the lease can, so it is checked first.
             fence.admit("records", "WriteRecord")
             return None
         for fresh in (False, True):

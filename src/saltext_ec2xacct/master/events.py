@@ -69,7 +69,7 @@ class Events:
                 probe.connect(os.path.join(self.sock_dir, "master_event_pull.ipc"))
         except (FileNotFoundError, ConnectionRefusedError):
             return False
-        except OSError as error:  # Such as a master that is busy.
+        except OSError as error:  # The master may be too busy to answer.
             log.debug("The master's event socket did not answer: %s", error)
         return True
 

@@ -29,7 +29,7 @@ class FolderStore(Store):
     folder: pathlib.Path
     #: The seconds to wait for a name that another command holds.
     patience: float
-    #: False for a caller that writes many records, and then syncs the disk once.
+    #: Whether each write is synced to disk. A caller that writes many records syncs once itself.
     durable: bool = True
 
     @property

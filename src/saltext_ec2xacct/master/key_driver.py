@@ -67,7 +67,7 @@ class Driver:
 
     def changed_at(self, minion_id: str) -> float | None:
         written = self.written_at(minion_id)
-        return written and written + 1  # The drivers round down to a whole second.
+        return written and written + 1  # Salt's cache drivers round down to a second.
 
     def write(self, state: State, minion_id: str, public_key: str) -> None:
         self._require_room(minion_id)
@@ -118,7 +118,8 @@ class Driver:
             cache = salt.cache.Cache(options.of_master(self.cloud_opts), driver=self.name)
             if f"{self.name}.fetch" not in cache.modules:
                 raise LookupError("Salt has no such driver, or lacks a library that it needs")
-            files.make_folder(self.root)  # Otherwise the driver makes it, perhaps as root.
+            # Salt's cache driver would otherwise make the folder, perhaps as root.
+            files.make_folder(self.root)
             self._require_access(os.R_OK)
             _opened[key] = cache
         return _opened[key]

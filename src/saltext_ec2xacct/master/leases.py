@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 #: The seconds for which a lease lasts unless it is renewed.
 LENGTH = 60
 _RENEWAL, _POLL = 15, 1
-#: The holder's own threads can get in each other's way, though not for long.
+#: How often a write of the lease is tried, since the holder's own threads can briefly conflict.
 _MOST_TRIES = 10
 
 

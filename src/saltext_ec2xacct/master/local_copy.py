@@ -35,10 +35,10 @@ class Entry(NamedTuple):
     etag: str
     #: The stored object's bytes, each as one character.
     text: str
-    #: The texts by which the record is found. A damaged record has those that are known.
+    #: The names and ids by which the record is found. A damaged record has those that are known.
     terms: list[str]
     damaged: bool
-    #: When this master read or wrote it.
+    #: When this master last read or wrote the object.
     seen_at: float
 
     @classmethod
@@ -67,9 +67,9 @@ def _decoded(host_id: str, text: str) -> Record:
 class Copy(Reader):
     #: The URL of the records' folder in the bucket.
     source: str
-    #: By a host's id.
+    #: The bucket's objects, by their hosts' ids.
     entries: Mapping[str, Entry] = field(default_factory=dict)
-    #: When the listing began that this copy agrees with. None if there has been none.
+    #: When the bucket's listing that this copy reflects began. None before the first listing.
     listed_at: float | None = None
     #: When a listing last failed, and why.
     failed_at: float = 0

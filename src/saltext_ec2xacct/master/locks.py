@@ -23,7 +23,8 @@ from saltext_ec2xacct.master import files
 log = logging.getLogger(__name__)
 
 _guard = threading.RLock()
-#: Never closed, since closing any descriptor of a file drops all of the process's locks on it.
+#: The lock files' descriptors. None is ever closed, since closing any descriptor of a file drops
+#: all of the process's locks on that file.
 _descriptors: dict[pathlib.Path, int] = {}
 #: The locks that this process holds, since fcntl does not keep its threads apart.
 _held: set[tuple[pathlib.Path, int]] = set()
@@ -47,7 +48,8 @@ class Locks:
     def names(self, names: Iterable[str]) -> Iterator[None]:
         """Hold these hosts' names against every other create, destroy and rename."""
         with contextlib.ExitStack() as stack:
-            for name in sorted(set(names)):  # One order for all, so that two maps cannot deadlock.
+            # Every command takes names in sorted order, so that two maps cannot deadlock.
+            for name in sorted(set(names)):
                 stack.enter_context(self.holding(f"the name {name}", self.timeout))
             yield
 

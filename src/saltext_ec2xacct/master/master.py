@@ -34,10 +34,11 @@ class Master:
     config: CloudConfig
     keys: MinionKeys
     cache: NodeCache
-    #: For this master's own files. A host's name is held through ``records``.
+    #: The locks on this master's own files. A host's name is held through ``records`` instead.
     locks: Locks
     events: Events
-    #: Only while a plan is saved or kept to: what names have resolved to, by alias and region.
+    #: What names have resolved to, by alias and region. None unless a plan is being saved, or a
+    #: saved plan applied.
     answers: dict[tuple[str, str], dict[Key, object]] | None = None
 
     @classmethod

@@ -87,10 +87,13 @@ def _import(name: str, content: bytes, host_id: str, store: FolderStore) -> None
     try:
         record = _converted(json.loads(content), host_id)
         stored = _stored_as(record, store)
-    except Damaged:  # A damaged copy already stops what is done to its host.
+    except Damaged:
+        # The store has a damaged record of this host, which already blocks every change to it.
         return
     except (KeyError, TypeError, ValueError):
-        # The folder is named for the digest of the host's name, and other terms may be legible.
+        # The file is stored as a damaged record, so that it blocks its host. To find that host, use
+        # the folder's name, which is the digest of the host's name, and any id that is still
+        # legible.
         terms = re.findall(r'"(?:key_id|instance_id)": "([^"]+)"', content.decode(errors="replace"))
         store.put(host_id, content, [os.path.dirname(name), *map(digest, terms)])
         return
@@ -99,7 +102,8 @@ def _import(name: str, content: bytes, host_id: str, store: FolderStore) -> None
         origin = record.origin if record.ours else stored.origin
         copied = {name: getattr(record, name) for name in (*_FIELDS.values(), "phase")}
         record = dataclasses.replace(stored, **copied, origin=origin)
-        # The old code does not know of a key that a command of this release has bound since.
+        # An earlier release may have rewritten the file with a key that has been retired since.
+        # That key must not be bound again.
         if not any((one.minion_id, one.public_key) == key for one in stored.retired_keys):
             record.bind_key(*(key if key[1] else (stored.minion_id, stored.public_key)))
     store.write(record)

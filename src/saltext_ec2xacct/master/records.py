@@ -26,7 +26,8 @@ LAG = 300
 
 #: How a host came to be on record. Only a destroy records a ``stranger``, so that it can finish.
 Origin = Literal["launched", "adopted", "enrolled", "stranger"]
-#: A ``destroyed`` record is kept only so that other masters learn which keys it retired.
+#: Where a host is in its life. A ``destroyed`` record is kept only so that other masters learn
+#: which keys it retired.
 Phase = Literal["creating", "ready", "replacing", "destroyed"]
 #: How far a replacement has got. Up to ``checking`` it can still turn to ``returning``.
 Stage = Literal["stopping", "launching", "checking", "committed", "returning"]
@@ -67,10 +68,11 @@ class Replacement:
     #: What moves to the successor, as the old instance had it once it had stopped.
     parts: list[Part] = field(default_factory=list)
     snapshots: list[str] = field(default_factory=list)
-    #: These name the successor once the record has gone back to the old instance.
+    #: The successor's id and token, which are kept here once the record names the old instance
+    #: again.
     new_instance_id: str | None = None
     new_token: str = ""
-    #: When its launch was sent, unless that is known to have made no instance.
+    #: When the successor's launch was sent. None if that launch is known to have made no instance.
     new_launched_at: float | None = None
 
 
@@ -93,7 +95,8 @@ class Record:
     token: str = ""
     #: What was asked for with that token, which a resumed launch must ask for again.
     choice: Choice = field(default_factory=Choice)
-    #: Equal to ``token`` once that is known to have no instance, so its parts are to be removed.
+    #: Set to ``token`` once that launch is known to have made no instance. Whatever was made for
+    #: the launch is then to be removed.
     spent_token: str | None = None
     #: Shared by the runs that resume one create, so that they make its interfaces and deploy once.
     attempt_token: str = ""

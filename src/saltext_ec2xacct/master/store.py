@@ -32,7 +32,7 @@ class Damaged(Unreadable):
         )
         super().__init__(f"{self.summary} To give it up: salt-run ec2xacct.forget {host_id}")
         self.host_id = host_id
-        #: The digests of its terms, which tell whose record it was.
+        #: The digests of the names and ids by which the record was found. They tell whose it was.
         self.digests: Collection[str] = ()
 
 

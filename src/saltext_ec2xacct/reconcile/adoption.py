@@ -34,7 +34,7 @@ class Adoption:
     terms: Terms
     claims: Claims
     binding: Binding
-    #: The volumes that its settings describe, and that lack its mark.
+    #: The ids of the volumes that the host's settings describe, and that lack the host's mark.
     volumes: Sequence[str]
 
     @property
@@ -113,7 +113,8 @@ def _plan(host: Host, claims: Claims, terms: Terms, details: Details) -> Adoptio
     binding, volumes = _binding(host, claims, terms), []
     if host.profile:
         settings = host.config.settings()
-        # With an instance, the settings need not be enough for a launch, and a group's are not.
+        # With instance_id, parsing demands no image or size. An autoscaling group's profile may
+        # have neither.
         settings.raw = {**settings.raw, "instance_id": host.instance.id}
         described = spec.parse(settings, host.name, None)
         volumes = disks.unmarked(described, host.instance, details)
@@ -131,7 +132,7 @@ def run(master: Master, planned: Adoption) -> bool:
     """Write the record if the host and its key are still as planned. Tell whether it changed."""
     before, minion_id = planned.host, planned.binding.minion_id
     account = before.config.ours.account(before.instance.region)
-    # The id is held too, so that two commands cannot bind one key to two instances.
+    # The minion's id is held too, so that two commands cannot bind one key to two instances.
     with master.records.hold({before.name, minion_id or before.name}):
         instance = instances.get(account, before.instance.id)
         known = dataclasses.replace(before.sources, records=master.records)

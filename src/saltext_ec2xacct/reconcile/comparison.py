@@ -48,12 +48,12 @@ class Wanted:
     request: Request
     #: The image that a new host would get, if the image is a name and some image has it.
     newest_image: str | None = None
-    #: The request for each subnet that it may be in. ``request`` is the first.
+    #: The request for each subnet that the host may be in. ``request`` is the first.
     by_subnet: dict[str, Request] = field(default_factory=dict)
 
     @classmethod
     def of(cls, spec: Spec, lookups: Lookups) -> "Wanted":
-        if spec.adopt:  # A create gives an instance_id only its tags and volumes.
+        if spec.adopt:  # A create gives an adopted instance only its tags and volumes.
             return cls(spec, Request(query.tagged("instance", spec.tags), []))
         # Two checks of a launch are skipped: the image may be gone, and the host holds its own IP.
         held = [dataclasses.replace(i, allow_reassociation=True) for i in spec.interfaces]
@@ -98,7 +98,7 @@ class Comparison:
     master: Master
     #: The ``parts`` of the host's record.
     parts: Collection[str] = ()
-    #: What is worth knowing, and is no difference.
+    #: Remarks for the operator that are not differences, such as that a newer image exists.
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -181,7 +181,9 @@ class Comparison:
         current = self.details.interface_tags(interface_id)
         if mark := current.get(marks.MADE_FOR):
             ours = mark == self.instance.launch_id
-        else:  # One that was supplied to the launch, as by a template, outlives the instance.
+        else:
+            # An interface without a mark is the launch's only if it ends with the instance. One
+            # that a template supplied does not.
             attached = query.text(item, "attachment/attachTime")
             ours = (
                 query.text(item, "attachment/deleteOnTermination") == "true"
@@ -204,7 +206,8 @@ class Comparison:
             return difference
         interface_id = query.text(item, "networkInterfaceId")
         mark = self.details.interface_tags(interface_id).get(marks.MADE_FOR)
-        if mark == self.instance.launch_id or interface_id in self.parts:  # It was carried over.
+        # The host's own interface is attached late if it was carried over from an earlier instance.
+        if mark == self.instance.launch_id or interface_id in self.parts:
             return difference
         note = (
             f"{interface_id} was attached after the launch, so it may be another tool's. Change it "
@@ -225,7 +228,8 @@ class Comparison:
         if check not in (None, checking := query.text(item, "sourceDestCheck") == "true"):
             change = functools.partial(modify_with, {"SourceDestCheck": {"Value": check}})
             yield Difference(f"{label}SourceDestCheck", checking, check, "in_place", change=change)
-        if "NetworkInterfaceId" in entry:  # It is someone's own, and a launch leaves it as it is.
+        # A launch leaves an existing interface's subnet, address and groups as they are.
+        if "NetworkInterfaceId" in entry:
             return
         subnet, address = query.text(item, "subnetId"), query.text(item, "privateIpAddress")
         if moved := entry.get("SubnetId", subnet) != subnet:

@@ -11,7 +11,7 @@ from typing import Literal
 from saltext_ec2xacct.ec2 import tags
 from saltext_ec2xacct.identity.account import Account
 
-#: ``new_instance`` is whatever an apply never changes.
+#: What settles a difference. ``new_instance`` is whatever cannot change on the existing instance.
 How = Literal["in_place", "stop", "new_instance"]
 Value = str | int | bool | list[str] | None
 

@@ -26,7 +26,7 @@ from saltext_ec2xacct.reconcile.differences import Difference
 
 #: Our name for each parameter of ModifyVolume.
 _NAMES = {"Size": "size", "VolumeType": "type", "Iops": "iops", "Throughput": "throughput"}
-#: How far from its instance's launch a volume of that launch is made.
+#: A volume that was made within this time of an instance's launch came with that launch.
 _LAUNCH_WINDOW = datetime.timedelta(minutes=1)
 
 
@@ -56,9 +56,9 @@ class Disks:
     instance: Instance
     details: Details
     new_token: Callable[[], str]
-    #: The list that receives whatever is worth knowing and is no difference.
+    #: The list that receives remarks for the operator that are not differences.
     notes: list[str]
-    #: What the host's record says is its own, whatever its mark.
+    #: The ids that the host's record lists as the host's own, whatever their marks.
     parts: Collection[str] = ()
 
     @functools.cached_property

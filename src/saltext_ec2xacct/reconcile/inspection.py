@@ -30,7 +30,7 @@ class Inspection:
 
     differences: list[Difference]
     notes: list[str] = field(default_factory=list)
-    #: What it was compared with. None for a host in another region than its settings name.
+    #: What the instance was compared with. None if it is not in the region that its settings name.
     basis: tuple[Wanted, Lookups] | None = None
 
 
@@ -43,7 +43,8 @@ def of(master: Master, hosts: Sequence[Host]) -> list[Inspection | Failure]:
         config, region = host.config, host.instance.region
         try:
             spec = specs.of(config)
-            if config.region != region:  # Its other settings mean nothing where it is now.
+            # The host's subnets, groups and image are those of another region, so none is compared.
+            if config.region != region:
                 found[host.label] = Inspection([Difference("location", region, config.region)])
                 continue
         except Failure as error:

@@ -23,7 +23,7 @@ from saltext_ec2xacct.reconcile.selection import Selection
 from saltext_ec2xacct.reconcile.steps import Act
 from saltext_ec2xacct.reconcile.steps import Step
 
-#: An unsaved plan shows these whether or not its arguments allow them.
+#: The acts that an unsaved plan shows, even without the flag that would allow them.
 _SHOWN: tuple[Act, ...] = ("compare", "resize", "destroy")
 
 

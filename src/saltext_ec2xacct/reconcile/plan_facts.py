@@ -33,7 +33,8 @@ Facts = dict[str, dict[str, dict[str, Any]]]
 _SEALED = "pbkdf2:"
 #: PBKDF2's rounds: enough to slow guesses at a secret, and few enough for a thousand hosts.
 _ROUNDS = 20_000
-#: What the machine that plans need not have, or has another of. The account's id is a fact instead.
+#: The settings that are not compared, since the machine that plans may lack them or have its own.
+#: The account's id is compared in place of the credentials.
 _LOCAL = {
     *("private_key", "key_filename", "ssh_keyfile", "ssh_gateway_private_key", "master_finger"),
     *table.names(lambda setting: setting.secret in ("account", "login")),
@@ -105,7 +106,8 @@ def _settings(host: HostConfig, seal: Callable[[str], str]) -> dict[str, object]
         shown = (key in keys.KNOWN or key in _NAMING) and public.get(key) == value
         plain = _plain(value)
         facts[str(key)] = plain if shown else seal(json.dumps(plain, sort_keys=True))
-    if stated.get("userdata_file"):  # The path may be that of a checkout, so the content counts.
+    # The path may differ from one checkout to the next, so the file's content is compared.
+    if stated.get("userdata_file"):
         facts["userdata_file"] = seal(repr(_user_data(host)))
     if script := _own_script(host, stated.get("script")):
         facts["script"] = seal(repr(script))

@@ -14,7 +14,8 @@ from saltext_ec2xacct.reconcile.results import Result
 from saltext_ec2xacct.reconcile.steps import Step
 from saltext_ec2xacct.runtime import failures
 
-#: The arguments of apply that the state lacks. They would pass for settings, and be ignored.
+#: The arguments of apply that the state refuses. Otherwise it would take them for settings, and
+#: ignore them.
 _OF_THE_RUNNER = ("allow_destroy", "plan", "save", "replace", "batch")
 _OBSTACLES = {"stop": "needs allow_stop: True", "new_instance": "needs a new instance"}
 

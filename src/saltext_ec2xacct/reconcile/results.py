@@ -36,7 +36,7 @@ class Result:
     changed: list[Difference] = field(default_factory=list)
     #: The differences that remain.
     left: list[Difference] = field(default_factory=list)
-    #: What else became of it, such as the snapshots that are left.
+    #: Remarks on the outcome, such as the snapshots that are left.
     notes: list[str] = field(default_factory=list)
     verdict: Verdict | None = None
     message: str = ""

@@ -44,7 +44,8 @@ def run(master: Master, steps: Sequence[Step], results: dict[str, Result], size:
     """Roll the hosts that are to be replaced, and put what became of each in ``results``."""
     by_label = {step.host.label: step for step in steps}
     due = [label for label, step in by_label.items() if _is_due(master, step, results[label])]
-    # A host that the plan refused is as it was. One that has failed since may be down.
+    # A host that failed during this apply may be down, so it halts the roll. A host that the plan
+    # refused is untouched and does not, unless its replacement had already begun.
     failed = [
         label
         for label, step in by_label.items()
@@ -76,7 +77,7 @@ def run(master: Master, steps: Sequence[Step], results: dict[str, Result], size:
 
 def _is_due(master: Master, step: Step, result: Result) -> bool:
     again = _may_plan_again(master, step) and "replace" in step.allowed
-    # A host that was given back may still need its new instance.
+    # Recovering an interrupted replacement can restore the old instance, which is then still due.
     again &= "recover" in result.done and "replace" not in result.done
     return not result.verdict and ("replace" in step.acts or again)
 

@@ -29,7 +29,8 @@ FORMAT = 1
 _KIND = "saltext-ec2xacct plan"
 #: The arguments of a plan that say nothing of what an apply is to do.
 _NOT_SAVED = ("save", "hard", "detailed_exitcode")
-#: What may stand beside ``plan=``. The map may lie elsewhere, since its content is compared.
+#: The arguments that apply takes with ``plan=``. ``map`` is one because the file may have moved,
+#: and only its content is compared.
 _BESIDE = ("plan", "test", "map")
 _MOST_LINES = 20
 
@@ -44,7 +45,7 @@ class Resolved:
     provider: str
     region: str
     kind: str
-    #: The name, and then whatever narrowed the search.
+    #: The name that was looked up, and then whatever narrowed the search.
     asked: list[str | None]
     id: str
 

@@ -57,7 +57,8 @@ def _dropped(master: Master, stack: str, whole_map: Map) -> list[Host]:
         if reason := _reason_to_spare(host, stack, own_machine):
             log.warning("Stack %s spares %s, %s: %s.", stack, record.name, host.found, reason)
             continue
-        # A host that ended by itself and was created again has a record for each time.
+        # A name has several records if its instance ended outside Salt and the host was created
+        # again. Those go by their ids, so that each has a label of its own.
         label = record.name if names[record.name] == 1 else record.instance_id or record.id
         config = dataclasses.replace(host.config, stack=stack)
         hosts.append(dataclasses.replace(host, label=label, config=config))

@@ -33,7 +33,8 @@ from saltext_ec2xacct.reconcile.differences import Difference
 from saltext_ec2xacct.reconcile.inspection import Inspection
 from saltext_ec2xacct.reconcile.proposals import Proposal
 
-#: ``compare`` is only ever allowed: with it, a host that needs adoption does not fail.
+#: What a command may do to a host. No step has ``compare`` among its acts. A command that allows it
+#: reports a host that needs adoption, and does not fail that host.
 Act = Literal[
     "compare", "create", "finish", "adopt", "update", "resize", "replace", "recover", "destroy"
 ]
@@ -47,7 +48,7 @@ class Refused(ConfigError):
     def __init__(self, steps: Sequence["Step"], doing: str) -> None:
         lines = creation.once_each(step.error for step in steps)
         super().__init__("\n".join([*lines, f"Nothing was {doing}."]))
-        #: By the host's name.
+        #: Each host's error, by the host's name.
         self.problems = {step.host.name: step.error for step in steps}
 
 
@@ -58,15 +59,15 @@ class Step:
     host: Host
     allowed: Collection[Act]
     acts: list[Act] = field(default_factory=list)
-    #: For a host to create.
+    #: The checked launch, if the host is to be created.
     launch: Launch | None = None
-    #: For a host that exists, if updates are allowed.
+    #: How an existing host differs from its settings, if the command allows updates.
     inspection: Inspection | None = None
-    #: For a host whose record lacks something, if adoption is allowed.
+    #: What the host's record lacks, if the command allows adoption.
     adoption: Adoption | None = None
-    #: For a host to create: what is worth knowing.
+    #: Remarks for the operator on a host that is to be created.
     notes: list[str] = field(default_factory=list)
-    #: For a host to replace.
+    #: The successor's launch and what it takes over, if the host is to be replaced.
     proposal: Proposal | None = None
     #: Whether ``replace=`` names it, so that it is replaced even if it is as configured.
     picked: bool = False
@@ -182,7 +183,7 @@ def decide(step: Step) -> None:
         due: dict[Act, bool] = {
             "finish": host.status == "unfinished",
             "adopt": step.adoption is not None,
-            # The old instance stays as it is, for it may be given back.
+            # An instance that is being replaced is not changed, since a failure restores it.
             "update": "in_place" in ways and not replacing,
             "resize": "stop" in ways and not replacing,
             "replace": replacing,

@@ -1,1 +1,1 @@
-"""The runners that look after a fleet: inventory, audit, prune and action."""
+"""The runners that look after a fleet: inventory, audit, adopt, action, forget and sync."""

@@ -140,7 +140,7 @@ def _act(master: Master, order: _Order, target: Host) -> str:
         return "changed"
     if order.new_name is not None:
         with rename.free_name(call, order.new_name, target.instance.id):
-            pass  # A rehearsal meets the same refusal.
+            pass  # test=True must refuse a taken name, as the real rename would.
     return "would change"
 
 

@@ -158,7 +158,8 @@ class _Audit:
     def findings(self) -> Iterator[Finding]:
         """Give the findings that ``name`` asks for."""
         unused = self._find_leftovers()
-        # Read again: a prune has changed it, and a create that has begun since owns what it made.
+        # The records are read again, since a prune may have changed them. Also, a create that has
+        # begun meanwhile owns the parts that it made.
         records = self._master.records.snapshot()
         known = dataclasses.replace(self._known, records=records, index=self._master.cache.index())
         # A host that a prune has tried is in the prune's report, also if it was live after all.
@@ -179,7 +180,8 @@ class _Audit:
     ) -> Iterator[Finding]:
         listed = [(join.of_instance(known, found), found) for found in known.survey.found]
         live = [host for host, found in listed if found.instance.live]
-        # The adoption itself asks the accounts that this audit has left out.
+        # Every account counts as asked here, since the adoption that a finding advises will ask
+        # those that this audit left out.
         claims, whole = bindings.claims_of(live), dataclasses.replace(known, sought=None)
         for host, found in listed:
             if host.status in ("unfinished", "replacing") and host.record and found.instance.live:
@@ -198,7 +200,8 @@ class _Audit:
                 host.status == "replacing" and not known.survey.live(record.name)
             ):
                 yield findings.unfinished(host, record)
-        if self._everywhere and not self.misses:  # Or the key's host may live where we did not see.
+        # A key is stale only if every account answered, since its host could be in any of them.
+        if self._everywhere and not self.misses:
             gone = [host for host, _ in (*listed, *recorded) if host.status == "ended"]
             yield from findings.stale_keys(known, [*gone, *self._pruned], live)
 

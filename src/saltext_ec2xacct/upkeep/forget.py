@@ -38,7 +38,8 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
             raise Failure(f"The record of {record.name} is kept. {reason}")
         key, others = host.key.own, known.records.of_minion(host.key.id)
         if any(other.id != record.id and other.holds(host.key.id, key) for other in others):
-            key = record.public_key = None  # A profile's pub_key is the key of each of its hosts.
+            # Another host has the same key, as a profile's pub_key causes, so the key stays.
+            key = record.public_key = None
         if not test:
             master.keys.remove(host.key.id, key)
             master.records.close(record)

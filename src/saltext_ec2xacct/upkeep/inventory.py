@@ -45,7 +45,7 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
 
 def _row(found: Found, shared_names: Collection[str], host: Host | None) -> dict[str, object]:
     instance, host = found.instance, host if host and host.status != "unknown" else None
-    # The key of an ended instance's name may well be that of its successor.
+    # A key that has an ended instance's name may be that of a later host of the same name.
     key = host and (host.key.shown if host.record or instance.live else "none")
     return filters.identity(found.aliases[0], instance) | {
         "size": instance.size,

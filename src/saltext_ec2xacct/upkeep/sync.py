@@ -92,7 +92,8 @@ def _change(
         return None
     accepted, rejected = keys.read(minion_id), keys.read_rejected(minion_id)
     if not hosts:
-        # A create that is under way may have bound that very key again, as pub_key does.
+        # A create that is under way may have bound the retired key again, if its profile has
+        # pub_key.
         bound = any(record.holds(minion_id, accepted) for record in snapshot.of_minion(minion_id))
         found = (None if bound else accepted, keys.read_pending(minion_id))
         stale = next(filter(is_retired, found), None)
@@ -172,7 +173,8 @@ class _Sync:
                 self._make(change)
             except Failure as error:
                 self.conflicts.append((change.minion_id, str(error)))
-        # An id stays noted until its lifted rejection is gone here, or that would seem a new one.
+        # An id stays in the ledger for as long as this master has its key rejected. Otherwise a
+        # rejection that another master has lifted would be taken for a new one, and spread again.
         noted = {str(record.minion_id) for record in snapshot.records if record.rejected}
         noted |= {
             change.minion_id for change in self.done if change.act in ("reject", "record_rejection")
