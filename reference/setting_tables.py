@@ -28,7 +28,7 @@ def _table(heading: str, settings: list[Setting]) -> list[str]:
         ],
         "Default": [_default(s) for s in settings],
         "Meaning": [s.doc.replace("(configuration.md#", "(#") for s in settings],
-        "A change": [_CHANGES[s.on_change] for s in settings],
+        "A change": [s.change_doc or _CHANGES[s.on_change] for s in settings],
     }
     shown = {title: cells for title, cells in columns.items() if any(cells)}
     return [markdown.table(list(shown), zip(*shown.values(), strict=True))]

@@ -26,7 +26,7 @@ if it is empty. A set is ``{item: {...}}`` with one member, and ``{item: [...]}`
   ``state``, ``private_ips`` and ``public_ips``. Each of the last two is one address as text, or
   ``[]``.
 - A *reply* is EC2's reply as one mapping, with ``requestId``. A nested set appears as ``item``.
-- A *pair* is a list of items, which may be empty, and then the endpoint's URL with ``?Action=``.
+- In a result such as ``[[VOLUME, ...], URL]``, the *URL* is the endpoint's, with ``?Action=``.
 """
 
 import importlib.util
@@ -712,8 +712,9 @@ def create_attach_volumes(
     Gives a sentence for each volume. A failure names those that were made and remain. The
     provider's ``wait_for_ip_*`` keys pace the waits.
 
-    Needs ``ec2:CreateVolume``, ``ec2:DescribeVolumes`` and ``ec2:AttachVolume``. Tags need
-    ``ec2:CreateTags``, and ``del_all_vols_on_destroy`` needs ``ec2:ModifyInstanceAttribute``.
+    Needs ``ec2:CreateVolume``, ``ec2:DescribeVolumes`` and ``ec2:AttachVolume``, and
+    ``ec2:CreateTags`` and ``ec2:DeleteTags`` for the tags that show whose each volume is.
+    ``del_all_vols_on_destroy`` needs ``ec2:ModifyInstanceAttribute``.
     """
     return entry.run(globals(), volumes.create_attach_volumes, name, kwargs, call)
 
@@ -734,7 +735,7 @@ def attach_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = N
     device
         Required. The device name, such as ``/dev/sdf``.
 
-    Gives an empty pair.
+    Gives ``[[], URL]``.
 
     Needs ``ec2:AttachVolume``.
     """
@@ -754,7 +755,7 @@ def detach_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = N
     volume_id
         Required. The volume's id.
 
-    Gives an empty pair.
+    Gives ``[[], URL]``.
 
     Needs ``ec2:DetachVolume``.
     """
@@ -774,7 +775,7 @@ def delete_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = N
     volume_id
         Required. The volume's id.
 
-    Gives an empty pair.
+    Gives ``[[], URL]``.
 
     Needs ``ec2:DeleteVolume``.
     """
@@ -820,7 +821,7 @@ def describe_volumes(name: _Name = None, kwargs: _Arguments = None, call: _Kind 
     volume_id
         Only these volumes.
 
-    Gives a pair of volumes.
+    Gives ``[[VOLUME, ...], URL]``.
 
     Needs ``ec2:DescribeVolumes``.
     """
@@ -841,7 +842,7 @@ def show_volume(name: _Name = None, kwargs: _Arguments = None, call: _Kind = Non
     volume_id
         These volumes instead.
 
-    Gives a pair of volumes.
+    Gives ``[[VOLUME, ...], URL]``.
 
     Needs ``ec2:DescribeVolumes``.
     """
@@ -884,7 +885,7 @@ def delete_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind =
     snapshot_id
         Required. The snapshot's id.
 
-    Gives an empty pair.
+    Gives ``[[], URL]``.
 
     Needs ``ec2:DeleteSnapshot``.
     """
@@ -907,7 +908,7 @@ def copy_snapshot(name: _Name = None, kwargs: _Arguments = None, call: _Kind = N
     description
         The new snapshot's description.
 
-    Gives a pair of one reply, with the copy's ``snapshotId``.
+    Gives ``[[REPLY], URL]``, with the copy's ``snapshotId``.
 
     Needs ``ec2:CopySnapshot``.
     """
@@ -933,7 +934,7 @@ def describe_snapshots(name: _Name = None, kwargs: _Arguments = None, call: _Kin
     restorable_by
         Only those that these accounts may make volumes from.
 
-    Gives a pair of snapshots. With no argument, EC2 includes every public one.
+    Gives ``[[SNAPSHOT, ...], URL]``. With no argument, EC2 includes every public one.
 
     Needs ``ec2:DescribeSnapshots``.
     """
@@ -953,7 +954,7 @@ def create_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = 
     keyname
         Required. The key pair's name.
 
-    Gives a pair of one reply, with the private key as ``keyMaterial``.
+    Gives ``[[REPLY], URL]``, with the private key as ``keyMaterial``.
 
     Needs ``ec2:CreateKeyPair``.
     """
@@ -976,7 +977,7 @@ def import_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = 
     file
         Required. The path of the public key.
 
-    Gives a pair of one reply.
+    Gives ``[[REPLY], URL]``.
 
     Needs ``ec2:ImportKeyPair``.
     """
@@ -996,7 +997,7 @@ def show_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = No
     keyname
         Required. The key pair's name.
 
-    Gives a pair of one key pair.
+    Gives ``[[KEY_PAIR], URL]``.
 
     Needs ``ec2:DescribeKeyPairs``.
     """
@@ -1016,7 +1017,7 @@ def delete_keypair(name: _Name = None, kwargs: _Arguments = None, call: _Kind = 
     keyname
         Required. The key pair's name.
 
-    Gives an empty pair.
+    Gives ``[[], URL]``.
 
     Needs ``ec2:DeleteKeyPair``.
     """
@@ -1117,7 +1118,7 @@ def volume_list(**kwargs: object) -> object:
 
         salt-call cloud.volume_list prod
 
-    Gives a pair of volumes.
+    Gives ``[[VOLUME, ...], URL]``.
 
     Needs ``ec2:DescribeVolumes``.
     """
@@ -1134,7 +1135,7 @@ def volume_delete(**kwargs: object) -> object:
 
         salt-call cloud.volume_delete prod data
 
-    Gives an empty pair.
+    Gives ``[[], URL]``.
 
     Needs ``ec2:DescribeVolumes`` and ``ec2:DeleteVolume``.
     """
@@ -1157,7 +1158,7 @@ def volume_attach(**kwargs: object) -> object:
     device
         Required. The device name, such as ``/dev/sdf``.
 
-    Gives an empty pair.
+    Gives ``[[], URL]``.
 
     Needs ``ec2:DescribeVolumes`` and ``ec2:AttachVolume``.
     """
@@ -1177,7 +1178,7 @@ def volume_detach(**kwargs: object) -> object:
     server_name
         Detach it only from this instance.
 
-    Gives an empty pair.
+    Gives ``[[], URL]``.
 
     Needs ``ec2:DescribeVolumes`` and ``ec2:DetachVolume``.
     """

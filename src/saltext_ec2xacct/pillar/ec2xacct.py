@@ -21,7 +21,7 @@ def ext_pillar(
 ) -> Mapping[str, object]:
     """Give a minion its account, region, instance id, provider, profile and tags.
 
-    The instance is the one whose launch record has the minion's accepted key.
+    The instance is the one whose record on the master has the minion's accepted key.
 
     .. code-block:: yaml
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def targets(tgt: str | list[str], tgt_type: str = "glob") -> dict[str, dict[str, object]]:
     """Give the running instances that a target selects, and how to log in to each.
 
-    A host goes by its minion id if this master launched it, and otherwise by its ``Name`` tag. Its
+    A host goes by its minion id if it is on record as ours, and otherwise by its ``Name`` tag. Its
     address, user, key, port and gateway follow its profile and provider.
 
     CLI Example:

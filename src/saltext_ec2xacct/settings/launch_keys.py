@@ -163,6 +163,7 @@ INSTANCE = section(
         default="us-east-1",
         other_names=("region", "region_name", "aws_region"),
         on_change="new_instance",
+        change_doc="A destroy and a create",
         directs_calls=True,
     ),
     Setting(
@@ -240,6 +241,7 @@ INSTANCE = section(
         default_doc="EC2's",
         parameter="EbsOptimized",
         on_change="new_instance",
+        change_doc="A new instance, to turn it on",
     ),
     Setting(
         "termination_protection",
@@ -295,6 +297,7 @@ INSTANCE = section(
         "Adopts this instance instead of launching: it is named, tagged, given `volumes` and "
         "deployed. `image` and `size` are not needed.",
         on_change="new_instance",
+        change_doc="By hand",
         of_one_account=True,
     ),
     Setting(
@@ -305,6 +308,8 @@ INSTANCE = section(
         kinds.as_written("object"),
         "Any other parameter of RunInstances.",
         default={},
+        on_change="in_place",
+        change_doc="In place, for `MetadataOptions`",
     ),
 )
 
@@ -377,6 +382,7 @@ NETWORK = section(
         kinds.as_written("array", "object"),
         "A list of interfaces.",
         on_change="new_instance",
+        change_doc="A new instance; groups and `SourceDestCheck` in place",
         off_if_false=True,
         of_one_account=True,
         keys=_INTERFACE_KEYS,
@@ -399,7 +405,8 @@ STORAGE = section(
         "Disks that the launch makes, in the API's spelling. An item's `tag` tags its volume, "
         "with `Name` defaulting to the host's.",
         scope="host_or_main",
-        on_change="new_instance",
+        on_change="in_place",
+        change_doc="In place; a new instance to add a disk, or to shrink or encrypt the root",
         off_if_false=True,
     ),
     Setting(
@@ -414,6 +421,7 @@ STORAGE = section(
         "Volumes to attach once the instance runs: a list, or YAML text.",
         scope="host_or_main",
         on_change="in_place",
+        change_doc="In place; by hand to shrink or encrypt one",
         off_if_false=True,
         keys=_VOLUME_KEYS,
     ),
@@ -433,6 +441,7 @@ SPOT = section(
         "Makes it a spot instance. It needs at least one key, such as `type: one-time`. It "
         "launches one instance, and cannot go with `tenancy: host` or `termination_protection`.",
         on_change="new_instance",
+        change_doc="A new instance, to turn it on",
         off_if_false=True,
         keys=_SPOT_KEYS,
     ),

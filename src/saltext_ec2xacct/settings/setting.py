@@ -39,7 +39,7 @@ Secrecy = Literal[
 @dataclass(frozen=True)
 class Setting:
     name: str
-    #: How its value is read, and checked by an editor.
+    #: How its value is read, and checked by an editor. ``kinds`` has those to choose from.
     kind: Kind
     #: Its description for the manual, in Markdown. Links are relative to ``docs/``.
     doc: str
@@ -54,10 +54,13 @@ class Setting:
     secret: Secrecy | None = None
     #: The parameter that its value is sent as, such as ``Placement.Tenancy`` of RunInstances.
     parameter: str | None = None
-    #: What a change needs on a host that exists. None if a plan does not compare it.
+    #: What the manual says that a change usually needs on an existing host. This makes no
+    #: comparison: ``listed_at`` or ``reconcile/comparison.py`` does. None if neither does.
     on_change: Literal["in_place", "stop", "new_instance"] | None = None
-    #: Where DescribeInstances shows ``parameter``. A plan then reports a difference in it, as one
-    #: that needs a new instance.
+    #: The manual's words in place of ``on_change``, where that alone would mislead.
+    change_doc: str = ""
+    #: The path of ``parameter`` in an instance of DescribeInstances, by the XML's names, such as
+    #: ``placement/tenancy``. A plan reports a difference there as one that needs a new instance.
     listed_at: str | None = None
     #: Whether ``False`` unsets it, as null does.
     off_if_false: bool = False

@@ -12,6 +12,7 @@ from docutils.utils import SystemMessage
 from reference import entry_points
 from reference import files
 from reference import markdown
+from saltext_ec2xacct.onboarding import permissions
 
 DRIVER = entry_points.functions("clouds/ec2.py")
 OTHERS = [
@@ -106,6 +107,18 @@ def test_each_iam_action_of_ec2_is_one_that_ec2_has():
     operations = botocore.session.get_session().get_service_model("ec2").operation_names
 
     assert set(re.findall(r"`ec2:(\w+)`", pages)) - set(operations) == set()
+
+
+def test_a_policy_can_be_printed_for_each_iam_action_that_the_driver_names():
+    printable = permissions.BASE.union(*permissions.COMMANDS.values())
+    lacking = [
+        (function.name, action)
+        for function in DRIVER
+        for action in re.findall(r"``(ec2:\w+)``", function.doc)
+        if action not in printable and function.name not in ("create", "destroy")
+    ]
+
+    assert lacking == [], "Add these to COMMANDS in onboarding/permissions.py."
 
 
 @pytest.mark.parametrize(
