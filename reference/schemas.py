@@ -67,7 +67,8 @@ def files() -> dict[str, str]:
     return {
         "providers.json": _file(
             "salt-cloud providers for the ec2 driver",
-            {"anyOf": [one, {"type": "array", "items": one}]},
+            # With anyOf, a validator would mark the whole provider and not the wrong key.
+            {"if": {"type": "array"}, "then": {"items": one}, "else": one},
             provider={"type": "object", "if": ours, "then": _keys(*_PROVIDER)},
         ),
         "profiles.json": _file(

@@ -111,3 +111,10 @@ def test_an_editor_accepts_each_value_that_a_reader_does():
 )
 def test_an_editor_marks_a_wrong_value_and_no_unknown_key(kind, entry, valid):
     assert (faults(kind, {"web": entry}) == []) is valid
+
+
+def test_a_wrong_provider_is_marked_at_its_key():
+    wrong = {"driver": "ec2", "enabled": "perhaps"}
+    found = faults("providers", {"a": wrong, "b": [wrong]})
+
+    assert sorted(found) == ["$.a.enabled", "$.b[0].enabled"]
