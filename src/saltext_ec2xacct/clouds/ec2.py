@@ -264,8 +264,8 @@ def destroy(name: _Name = None, kwargs: _Arguments = None, call: _Kind = None) -
 
     Needs ``ec2:TerminateInstances``, ``ec2:DescribeInstanceAttribute`` and ``ec2:CreateTags``, and
     for a spot instance ``ec2:CancelSpotInstanceRequests``. ``release_eips_on_destroy`` needs
-    ``ec2:DescribeAddresses``, ``ec2:DisassociateAddress`` and ``ec2:ReleaseAddress``. To find what an
-    ended or unfinished host has left, it also uses ``ec2:DescribeVolumes``,
+    ``ec2:DescribeAddresses``, ``ec2:DisassociateAddress`` and ``ec2:ReleaseAddress``. To find what
+    an ended or unfinished host has left, it also uses ``ec2:DescribeVolumes``,
     ``ec2:DescribeAddresses`` and ``ec2:DescribeNetworkInterfaces``.
     """
     return entry.run(globals(), instances.destroy, name, kwargs, call)
