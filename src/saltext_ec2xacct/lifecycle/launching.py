@@ -148,9 +148,13 @@ class Launcher:
         fate = self.planned.sources.fates.get(other.id)
         ended = isinstance(fate, Found) and not fate.instance.live
         if ended and other.minion_id and other.public_key and not self.earlier:
-            successor.retired_keys.append(
-                RetiredKey(other.minion_id, other.public_key, time.time())
-            )
+            retired = RetiredKey(other.minion_id, other.public_key, time.time())
+            successor.retired_keys.append(retired)
+            # Its own record says so too, since the successor can be renamed or destroyed first.
+            reused = other.holds(self.new.host.minion_id, self.new.host.vm["pub_key"])
+            if not (reused or other.has_retired(other.minion_id, other.public_key)):
+                other.retired_keys.append(retired)
+                self.master.records.write(other)
 
     def _note_instance(self, record: Record, instance: Instance) -> Instance:
         record.bind_instance(instance)

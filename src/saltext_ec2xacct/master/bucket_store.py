@@ -13,6 +13,7 @@ import os
 import threading
 import time
 import uuid
+from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Iterator
 
@@ -21,6 +22,7 @@ from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.errors import code_of
 from saltext_ec2xacct.fleet import fanout
 from saltext_ec2xacct.identity import fence
+from saltext_ec2xacct.master import local_copy
 from saltext_ec2xacct.master import records
 from saltext_ec2xacct.master.bucket import RECORDS
 from saltext_ec2xacct.master.bucket import Bucket
@@ -50,11 +52,15 @@ CONCURRENCY = 32
 
 
 class Missing(Unreadable):
-    """S3 has answered, and there is no store at that place."""
+    """S3 has answered, and there is no store at that place, or only a part of the one that was."""
 
-    def __init__(self, message: str, lacks_bucket: bool = False) -> None:
+    def __init__(
+        self, message: str, lacks_bucket: bool = False, lost: Collection[str] | None = None
+    ) -> None:
         super().__init__(message)
         self.lacks_bucket = lacks_bucket
+        #: If the store has been made anew: the ids of the copy's records that it lacks.
+        self.lost = lost
 
 
 class BucketStore(Store):
@@ -128,10 +134,7 @@ class BucketStore(Store):
             yield
 
     def is_held(self, name: str) -> bool:
-        try:
-            return Lease(self.bucket, name).is_held()
-        except Failure:
-            return True
+        return Lease(self.bucket, name).is_held()
 
     def stored(self) -> Snapshot:
         """Read the bucket's records, though this master's own may not be among them yet."""
@@ -144,6 +147,16 @@ class BucketStore(Store):
     def copied(self) -> Snapshot:
         """Give what this master last knew the bucket to hold."""
         return self._file.read().snapshot()
+
+    def require_no_other(self) -> None:
+        """Refuse to start a store while this master's hosts are on record in another."""
+        for path, copy in local_copy.all_in(self._file.path.parent):
+            if path != self._file.path and copy.snapshot().records:
+                raise ConfigError(
+                    f"This master's hosts are on record in {copy.source}, and a new store at "
+                    f"{self.bucket} would disown them. Correct ec2_records, or copy that folder to "
+                    f"the new place. To give those records up instead, delete {path}."
+                )
 
     def mark(self) -> None:
         """Make the prefix a store. If another master has just done so, that is as good."""
@@ -228,6 +241,14 @@ class BucketStore(Store):
                 f"There is no record store at {self.bucket}. Check the prefix in ec2_records. To "
                 "make a new store there: salt-run ec2xacct.sync init=True"
             )
+        lost = {host_id for host_id in on_disk.entries if _key(host_id) not in etags}
+        if lost and on_disk.mark not in (None, etags[_MARK]):
+            raise Missing(
+                f"The store at {self.bucket} has been made anew, and lacks {len(lost)} of the "
+                "records in this master's copy. To upload them: salt-run ec2xacct.sync init=True. "
+                f"To give them up, delete {self._file.path}.",
+                lost=lost,
+            )
         entries, changed = {}, []
         for key in (key for key in etags if key.endswith(".json")):
             host_id = key.removeprefix(RECORDS).removesuffix(".json")
@@ -243,7 +264,7 @@ class BucketStore(Store):
             if stored:
                 earlier = on_disk.entries.get(host_id)
                 entries[host_id] = Entry.of(host_id, stored.etag, stored.content, started, earlier)
-        return Copy(on_disk.source, entries, started)
+        return Copy(on_disk.source, entries, started, etags[_MARK])
 
     def _note_failure(self, known: Copy, error: Failure) -> Unreadable:
         failure = error if isinstance(error, Missing) else None

@@ -8,6 +8,7 @@ import json
 import logging
 import pathlib
 from collections.abc import Callable
+from collections.abc import Iterator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from dataclasses import field
@@ -71,6 +72,8 @@ class Copy(Reader):
     entries: Mapping[str, Entry] = field(default_factory=dict)
     #: When the bucket's listing that this copy reflects began. None before the first listing.
     listed_at: float | None = None
+    #: The ETag of the store's mark, which tells a store that has been made anew.
+    mark: str | None = None
     #: When a listing last failed, and why.
     failed_at: float = 0
     failure: str = ""
@@ -102,6 +105,9 @@ class Copy(Reader):
             damaged.digests = set(map(digest, entry.terms))
             raise damaged from error
 
+    def is_behind(self, moment: float) -> bool:
+        return bool(self.failure) and (self.listed_at or 0) < moment
+
     def snapshot(self) -> Snapshot:
         sound, damaged = [], []
         for host_id in sorted(self.entries):
@@ -120,16 +126,16 @@ class CopyFile:
     """Where this master's commands share a ``Copy``. Its loss or damage loses no record."""
 
     def __init__(self, folder: pathlib.Path, source: str, locks: Locks) -> None:
-        self._path, self._source, self._locks = folder / f"{digest(source)}.json", source, locks
+        self.path, self._source, self._locks = folder / f"{digest(source)}.json", source, locks
         self._read: tuple[object, Copy] | None = None
         self._warned = False
 
     def read(self) -> Copy:
         try:
-            status = self._path.stat()
+            status = self.path.stat()
             version = (status.st_ino, status.st_mtime_ns, status.st_size)
             if self._read is None or self._read[0] != version:
-                self._read = version, _parsed(self._path.read_bytes())
+                self._read = version, _parsed(self.path.read_bytes())
             return self._read[1]
         except (KeyError, OSError, TypeError, ValueError):
             return Copy(self._source)
@@ -140,7 +146,7 @@ class CopyFile:
                 copy = change(self.read())
                 stored = {one.name: getattr(copy, one.name) for one in dataclasses.fields(copy)}
                 content = json.dumps({"format": _FORMAT, **stored}).encode()
-                files.replace(self._path, content, durable=True)
+                files.replace(self.path, content, durable=True)
         except (Failure, OSError) as error:
             if not self._warned:
                 self._warned, reason = True, failures.describe(error)
@@ -155,10 +161,9 @@ def _parsed(content: bytes) -> Copy:
     return Copy(**stored, entries=entries)
 
 
-def source_in(folder: pathlib.Path) -> str | None:
-    """Give the URL of a store whose records this master has copied, if there is one."""
+def all_in(folder: pathlib.Path) -> Iterator[tuple[pathlib.Path, Copy]]:
+    """Give this master's copy of each store that it has read."""
     for path in folder.glob("*.json"):
         with contextlib.suppress(KeyError, OSError, TypeError, ValueError):
             if (copy := _parsed(path.read_bytes())).listed_at is not None:
-                return copy.source
-    return None
+                yield path, copy

@@ -73,9 +73,9 @@ class Master:
         if bucket := Bucket.of(self.config):
             return bucket
         opts, copies = self.config.opts, self.locks.path.with_name(bucket_store.COPIES)
-        if source := local_copy.source_in(copies):
+        for _, copy in local_copy.all_in(copies):
             raise ConfigError(
-                f"This master's records are in {source}, but the main cloud file has no "
+                f"This master's records are in {copy.source}, but the main cloud file has no "
                 f"ec2_records. Put it back. To give those records up instead, delete {copies}."
             )
         isolated = opts.get("cluster_id") and opts.get("cluster_isolated_filesystem")

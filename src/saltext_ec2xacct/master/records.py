@@ -46,6 +46,9 @@ class RetiredKey:
     public_key: str
     retired_at: float
 
+    def matches(self, minion_id: str, public_key: str | None) -> bool:
+        return self.minion_id == minion_id and minion_keys.same(self.public_key, public_key)
+
 
 @dataclass
 class Replacement:
@@ -104,8 +107,10 @@ class Record:
     minion_id: str | None = None
     public_key: str | None = None
     retired_keys: list[RetiredKey] = field(default_factory=list)
-    #: Whether some master has rejected its key, so that every master does.
-    rejected: bool = False
+    #: The key of its own that some master has rejected, so that every master does.
+    rejected_key: str | None = None
+    #: How many times a rejection has been lifted.
+    lifts: int = 0
     #: The ids of the volumes, interfaces and addresses that are the host's without its token's tag.
     parts: list[str] = field(default_factory=list)
     #: Whether a later host was lent an elastic IP, which this host's destroy must not release.
@@ -131,6 +136,11 @@ class Record:
     @property
     def finished(self) -> bool:
         return self.phase not in ("creating", "replacing")
+
+    @property
+    def rejected(self) -> bool:
+        """Whether the key that it has now is rejected."""
+        return minion_keys.same(self.rejected_key, self.public_key)
 
     @property
     def age(self) -> float:
@@ -178,6 +188,9 @@ class Record:
     def holds(self, minion_id: str, public_key: str | None) -> bool:
         """Tell whether exactly this key, under this id, is the host's."""
         return self.minion_id == minion_id and minion_keys.same(self.public_key, public_key)
+
+    def has_retired(self, minion_id: str, public_key: str | None) -> bool:
+        return any(key.matches(minion_id, public_key) for key in self.retired_keys)
 
     def bind_instance(self, instance: Instance) -> None:
         self.instance_id, self.token = instance.id, instance.client_token or self.token

@@ -52,6 +52,14 @@ class Reader(abc.ABC):
     def find(self, term: str) -> list[Record]:
         """Give the records that have this text among their ``terms``."""
 
+    def retiring(self, minion_id: str) -> list[Record]:
+        """Give the records that may have retired a key of this id. Only a snapshot has them all."""
+        return self.of_minion(minion_id)
+
+    def is_behind(self, moment: float) -> bool:
+        """Tell whether these records are older than this time, and could not be renewed."""
+        return False
+
     def named(self, name: str) -> list[Record]:
         """Give the records of a name under any provider, with the latest launch first."""
         own = (record for record in self.find(name) if record.name == name)
@@ -80,12 +88,19 @@ class Snapshot(Reader):
         for record in self.records:
             for term in record.terms:
                 self._by_term[term].append(record)
+        self._by_retired_id = collections.defaultdict(list)
+        for record in self.stored:
+            for minion_id in {key.minion_id for key in record.retired_keys}:
+                self._by_retired_id[minion_id].append(record)
 
     def find(self, term: str) -> list[Record]:
         for damaged in self.damaged:
             if digest(term) in damaged.digests:
                 raise damaged
         return self._by_term.get(term, [])
+
+    def retiring(self, minion_id: str) -> list[Record]:
+        return self._by_retired_id.get(minion_id, [])
 
 
 class Store(Reader):

@@ -127,7 +127,10 @@ class _Audit:
 
     def _is_busy(self, record: Record) -> bool:
         """Tell whether the create of a record is still under way, and so holds its name."""
-        return not record.finished and self._master.records.is_held(record.name)
+        try:
+            return not record.finished and self._master.records.is_held(record.name)
+        except Failure:  # In an outage no command could finish it.
+            return True
 
     def _ended_knocks(self, pending: list[str]) -> Iterator[Finding]:
         """Find the pending keys of a group's members that their provider does not list as live."""

@@ -23,6 +23,7 @@ from saltext_ec2xacct.master.bucket_store import BucketStore
 from saltext_ec2xacct.master.bucket_store import Missing
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.master.minion_keys import MinionKeys
+from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.master.store import Snapshot
 from saltext_ec2xacct.master.store import Unreadable
 from saltext_ec2xacct.runtime import interrupts
@@ -64,21 +65,21 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     }
 
 
-def plan(snapshot: Snapshot, keys: MinionKeys, honoured: set[str]) -> list[Change]:
-    """List what is to change. ``honoured`` has the ids whose rejection here is the store's."""
+def plan(snapshot: Snapshot, keys: MinionKeys, lifted: set[str]) -> list[Change]:
+    """List what is to change. ``lifted`` has the ids whose rejection here has since been lifted."""
     retired = collections.defaultdict(list)
     for key in (key for record in snapshot.stored for key in record.retired_keys):
         retired[key.minion_id].append(key.public_key)
     recorded = {record.minion_id for record in snapshot.records if record.minion_id}
     changes = (
-        _change(snapshot, keys, minion_id, retired[minion_id], minion_id in honoured)
+        _change(snapshot, keys, minion_id, retired[minion_id], minion_id in lifted)
         for minion_id in sorted(recorded | retired.keys())
     )
     return list(filter(None, changes))
 
 
 def _change(
-    snapshot: Snapshot, keys: MinionKeys, minion_id: str, retired: list[str], honoured: bool
+    snapshot: Snapshot, keys: MinionKeys, minion_id: str, retired: list[str], lifted: bool
 ) -> Change | None:
     def is_retired(key: str | None) -> bool:
         return any(minion_keys.same(key, one) for one in retired)
@@ -94,7 +95,10 @@ def _change(
     if not hosts:
         # A create that is under way may have bound the retired key again, if its profile has
         # pub_key.
-        bound = any(record.holds(minion_id, accepted) for record in snapshot.of_minion(minion_id))
+        bound = any(
+            record.holds(minion_id, accepted) and not record.has_retired(minion_id, accepted)
+            for record in snapshot.of_minion(minion_id)
+        )
         found = (None if bound else accepted, keys.read_pending(minion_id))
         stale = next(filter(is_retired, found), None)
         return Change(minion_id, "remove", stale) if stale else None
@@ -111,7 +115,7 @@ def _change(
     if any(host.rejected for host in hosts):
         is_shut_out = rejected is not None and accepted is None
         return None if is_shut_out else Change(minion_id, "reject", due, name)
-    if rejected is not None and not honoured:
+    if rejected is not None and not lifted:
         if minion_keys.same(rejected, due):
             return Change(minion_id, "record_rejection", due, name)
         if not is_retired(rejected):
@@ -144,10 +148,13 @@ class _Sync:
         except Missing as error:
             if not init or error.lacks_bucket:
                 raise
-            stored, self.made = store.copied(), True
-            self.uploaded += (record.name for record in stored.records)
+            stored, self.made = store.copied(), error.lost is None
+            if not stored.stored:
+                store.require_no_other()
+            lost = [r for r in stored.stored if error.lost is None or r.id in error.lost]
+            self.uploaded += (record.name for record in lost if record.phase != "destroyed")
             if not self.test:
-                upload.restore(store, stored.stored)
+                upload.restore(store, lost)
                 stored = store.stored()
         if store.local.is_empty():
             return stored
@@ -159,14 +166,15 @@ class _Sync:
         )
 
     def keys(self, snapshot: Snapshot, allowed: list[str]) -> None:
-        master, honoured = self.master, self._honoured()
+        master, noted = self.master, self._noted()
         self.conflicts += ((damaged.host_id, str(damaged)) for damaged in snapshot.damaged)
-        for minion_id in allowed:
-            self._allow(snapshot, minion_id)
-            honoured.add(minion_id)
-        changes = plan(snapshot, master.keys, honoured)
+        noted |= self._allow(snapshot, allowed)
+        lifts = _lifts(snapshot)
+        # A record without the rejection is not enough: it may be a later host's, or a restored one.
+        lifted = {minion_id for minion_id, count in noted.items() if lifts[minion_id] > count}
+        changes = plan(snapshot, master.keys, lifted)
         if changes and not self.test:
-            changes = self._still_due(changes, honoured)
+            changes = self._still_due(changes, lifted)
         for change in changes:
             interrupts.check()
             try:
@@ -175,31 +183,37 @@ class _Sync:
                 self.conflicts.append((change.minion_id, str(error)))
         # An id stays in the ledger for as long as this master has its key rejected. Otherwise a
         # rejection that another master has lifted would be taken for a new one, and spread again.
-        noted = {str(record.minion_id) for record in snapshot.records if record.rejected}
-        noted |= {
-            change.minion_id for change in self.done if change.act in ("reject", "record_rejection")
-        }
-        noted = set(filter(master.keys.is_rejected, noted | honoured))
-        if not self.test and noted != self._honoured():
-            files.replace(self._ledger, json.dumps(sorted(noted)).encode(), durable=True)
+        shut_out = [str(record.minion_id) for record in snapshot.records if record.rejected]
+        shut_out += (change.minion_id for change in self.done if change.act == "record_rejection")
+        noted |= {minion_id: lifts[minion_id] for minion_id in shut_out}
+        noted = {one: count for one, count in noted.items() if master.keys.is_rejected(one)}
+        if not self.test and noted != self._noted():
+            files.replace(self._ledger, json.dumps(noted).encode(), durable=True)
 
-    def _honoured(self) -> set[str]:
-        """Read the ids. Without them a lifted rejection is recorded again, which lets no one in."""
+    def _noted(self) -> dict[str, int]:
+        """Give each id whose rejection here is the store's, with its ``lifts`` at that time.
+
+        Without these a lifted rejection is recorded again, which lets no one in.
+        """
         try:
-            return set(json.loads(self._ledger.read_bytes()))
-        except (FileNotFoundError, TypeError, ValueError):
-            return set()
+            return {one: int(count) for one, count in json.loads(self._ledger.read_bytes()).items()}
+        except (AttributeError, FileNotFoundError, TypeError, ValueError):
+            return {}
 
-    def _allow(self, snapshot: Snapshot, minion_id: str) -> None:
-        hosts = [record for record in snapshot.of_minion(minion_id) if record.rejected]
-        if not hosts:
+    def _allow(self, snapshot: Snapshot, allowed: list[str]) -> dict[str, int]:
+        """Lift these rejections, in the snapshot too. Give the ``lifts`` that each id had."""
+        before = _lifts(snapshot)
+        hosts = {one: [r for r in snapshot.of_minion(one) if r.rejected] for one in allowed}
+        for minion_id in (one for one in allowed if not hosts[one]):
             raise ConfigError(f"allow: no rejection of {minion_id} is on record.")
-        for record in hosts:
-            record.rejected = False
-        if not self.test:
-            self._write_rejection(minion_id, hosts[0].name, False)
+        for minion_id, rejected in hosts.items():
+            if not self.test:
+                self._write_rejection(minion_id, rejected[0].name, False)
+            for record in snapshot.of_minion(minion_id):
+                _set_rejection(record, False)
+        return {minion_id: before[minion_id] for minion_id in allowed}
 
-    def _still_due(self, changes: list[Change], honoured: set[str]) -> list[Change]:
+    def _still_due(self, changes: list[Change], lifted: set[str]) -> list[Change]:
         """Drop what another command is in the middle of, or has changed since the first reading.
 
         A destroy removes the key before it closes the record, so that key must not come back.
@@ -208,9 +222,14 @@ class _Sync:
         taking = [change for change in changes if change.act in ("accept", "replace")]
         names = [change.name for change in taking]
         held = fanout.run(master.records.is_held, names, master.config.concurrency)
-        self.busy = [change.minion_id for change, busy in zip(taking, held, strict=True) if busy]
-        again = set(plan(master.records.current(), master.keys, honoured))
-        return [c for c in changes if c in again and c.minion_id not in self.busy]
+        left = {c.minion_id: busy for c, busy in zip(taking, held, strict=True) if busy}
+        for minion_id, busy in left.items():
+            if isinstance(busy, Failure):
+                self.conflicts.append((minion_id, f"Its hold cannot be read. {busy}"))
+            else:
+                self.busy.append(minion_id)
+        again = set(plan(master.records.current(), master.keys, lifted))
+        return [c for c in changes if c in again and c.minion_id not in left]
 
     def _make(self, change: Change) -> None:
         keys, minion_id, public_key = self.master.keys, change.minion_id, change.public_key
@@ -236,5 +255,18 @@ class _Sync:
         with store.hold([name], wait=False):
             chosen = claims.standing(store, minion_id) if rejected else store.of_minion(minion_id)
             for record in chosen:
-                record.rejected = rejected
+                _set_rejection(record, rejected)
                 store.write(record)
+
+
+def _set_rejection(record: Record, rejected: bool) -> None:
+    record.rejected_key = record.public_key if rejected else None
+    record.lifts += not rejected
+
+
+def _lifts(snapshot: Snapshot) -> dict[str | None, int]:
+    """Count the times that the rejection of each minion id has been lifted."""
+    counts: dict[str | None, int] = collections.defaultdict(int)
+    for record in snapshot.records:
+        counts[record.minion_id] = max(counts[record.minion_id], record.lifts)
+    return counts

@@ -55,11 +55,11 @@ GONE = host(None, "old", phase="destroyed")
         ([host("new")], {"rejected": "new"}, "record_rejection"),
         ([host("new")], {"rejected": "other"}, "conflict"),
         ([host("new"), GONE], {"rejected": "old"}, "accept"),
-        ([host("new")], {"rejected": "new", "honoured": True}, "accept"),
-        ([host("new", rejected=True)], {}, "reject"),
-        ([host("new", rejected=True)], {"accepted": "new"}, "reject"),
-        ([host("new", rejected=True)], {"accepted": "other"}, "conflict"),
-        ([host("new", rejected=True)], {"rejected": "new"}, None),
+        ([host("new")], {"rejected": "new", "lifted": True}, "accept"),
+        ([host("new", rejected_key="new")], {}, "reject"),
+        ([host("new", rejected_key="new")], {"accepted": "new"}, "reject"),
+        ([host("new", rejected_key="new")], {"accepted": "other"}, "conflict"),
+        ([host("new", rejected_key="new")], {"rejected": "new"}, None),
     ],
 )
 def test_what_becomes_of_a_key(records, here, act):
@@ -69,7 +69,7 @@ def test_what_becomes_of_a_key(records, here, act):
         read_rejected=lambda _: here.get("rejected"),
     )
 
-    changes = sync.plan(Snapshot(records), keys, {"web1"} if "honoured" in here else set())
+    changes = sync.plan(Snapshot(records), keys, {"web1"} if "lifted" in here else set())
 
     assert [change.act for change in changes] == ([act] if act else [])
 
@@ -232,3 +232,99 @@ def test_with_local_records_it_restores_a_deleted_key_and_refuses_init(fleet):
 
     assert "Set ec2_records" in masters.sync(fleet, exits=1, init=True)["error"]
     assert masters.changes(masters.sync(fleet)) == {"web1": "accept"}
+
+
+@pytest.mark.parametrize("fate", ["rename", "destroy"])
+def test_the_key_of_a_host_that_died_stays_retired_when_its_successor_goes(fleet, second, fate):
+    masters.share(fleet)
+    upkeep.deploy_by_ssm(fleet)
+    applying.apply(fleet)
+    masters.sync(second)
+    upkeep.end(fleet, *safety.ids(fleet))
+    applying.apply(fleet)
+    if fate == "rename":
+        driver.action(fleet, "rename", newname="web2")
+    else:
+        driver.function(fleet, "destroy", instance_id=min(safety.ids(fleet)))
+
+    assert masters.changes(masters.sync(fleet)) == {}
+    assert masters.changes(masters.sync(second))["web1"] == "remove"
+
+
+def test_a_hold_that_cannot_be_read_fails_the_sync(fleet):
+    masters.share(fleet)
+    targeting.deployed(fleet, "prod", "web1")
+    (fleet.salt.pki_dir / "minions" / "web1").unlink()
+    fleet.aws.fail("s3:GetObject", code="InvalidObjectState")
+
+    report = masters.sync(fleet, exits=1)
+
+    assert (report["busy"], fleet.salt.accepted_keys()) == ([], [])
+    assert "InvalidObjectState" in report["conflicts"][0]["reason"]
+
+
+def rejected_host(fleet):
+    """Make web1 and reject its key. Give its instance's id."""
+    instance_id, keys = targeting.deployed(fleet, "prod", "web1"), safety.master_of(fleet).keys
+    keys.reject("web1", keys.read("web1"))
+    return instance_id
+
+
+def test_the_rejection_of_a_later_host_is_not_taken_for_one_that_was_lifted(fleet):
+    rejected_host(fleet)
+    masters.sync(fleet)
+    fleet.client().destroy(["web1"])
+    safety.master_of(fleet).keys.remove_rejected("web1")
+    rejected_host(fleet)
+
+    assert masters.changes(masters.sync(fleet)) == {"web1": "record_rejection"}
+
+
+def test_a_record_from_before_a_rejection_does_not_lift_it(fleet):
+    masters.share(fleet)
+    rejected_host(fleet)
+    (key,) = (key for key in masters.objects(fleet, "records") if key.endswith(".json"))
+    earlier = masters.s3(fleet).get_object(Bucket=masters.BUCKET, Key=key)["Body"].read()
+    masters.sync(fleet)
+    masters.s3(fleet).put_object(Bucket=masters.BUCKET, Key=key, Body=earlier)
+
+    assert masters.changes(masters.sync(fleet)) == {"web1": "record_rejection"}
+
+
+def test_a_rejection_does_not_pass_to_the_hosts_next_key(fleet, second):
+    masters.share(fleet)
+    rejected_host(fleet)
+    masters.sync(fleet)
+    masters.sync(second)
+    keys = safety.master_of(fleet).keys
+    keys.remove_rejected("web1")
+    keys.accept("web1", "a later key")
+    upkeep.adopt(fleet, profile="prod-web", names="web1", rekey=True)
+
+    assert masters.changes(masters.sync(fleet)) == {}
+    assert masters.changes(masters.sync(second)) == {"web1": "accept"}
+
+
+def test_init_makes_no_empty_store_for_a_master_whose_hosts_are_in_another(fleet):
+    masters.share(fleet)
+    targeting.deployed(fleet, "prod", "web1")
+    fleet.salt.configure("cloud", ec2_records=masters.SETTING | {"prefix": "prd"})
+
+    assert "s3://shop-salt/prod/" in masters.sync(fleet, exits=1, init=True)["error"]
+    assert "no record store at" in masters.sync(fleet, exits=1)["error"]
+
+
+def test_a_store_that_was_made_anew_does_not_wipe_a_fuller_copy(fleet, second):
+    masters.share(fleet)
+    targeting.deployed(fleet, "prod", "web1")
+    masters.sync(second)
+    targeting.deployed(fleet, "prod", "web2")
+    before = safety.records(fleet)
+    for key in masters.objects(fleet, "records"):
+        masters.s3(fleet).delete_object(Bucket=masters.BUCKET, Key=key)
+    masters.sync(second, init=True)
+
+    assert "sync init=True" in masters.sync(fleet, exits=1)["error"]
+    report = masters.sync(fleet, init=True)
+    assert (report["made"], report["uploaded"]) == (False, ["web2"])
+    assert safety.records(second) == before
