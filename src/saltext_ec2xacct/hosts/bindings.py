@@ -23,7 +23,9 @@ from saltext_ec2xacct.hosts.host import Sources
 Route = Literal["name", "index", "instance id", "private DNS name"]
 #: What shows that the host is the operator's, and that the key is the host's.
 Evidence = Literal["reported instance id", "reported address", "record", "client token", "map"]
-Obstacle = Literal["anothers", "contested", "several keys", "name only", "nothing", "rekeyed"]
+Obstacle = Literal[
+    "anothers", "contested", "several keys", "name only", "nothing", "rekeyed", "retired"
+]
 #: By minion id: the live instances that could be that minion, each with its route.
 Claims = Mapping[str, Mapping[str, Route]]
 
@@ -122,6 +124,14 @@ def candidates(host: Host, terms: Terms) -> dict[str, tuple[Route, str]]:
 def of(host: Host, claims: Claims, terms: Terms) -> Binding:
     """Judge a live host. If it has ``candidates``, its survey must be of every instance."""
     accepted, bound = candidates(host, terms), recorded(host)
+    at_stake = {minion_id: key for minion_id, (_, key) in accepted.items()}
+    if bound and host.key.proof == "anothers" and host.key.accepted:
+        at_stake[host.key.id] = host.key.accepted
+    for minion_id in (one for one, key in at_stake.items() if _is_left_over(host, one, key)):
+        return _refused(
+            "retired",
+            f"The accepted key {minion_id} is on record as retired. Run ec2xacct.sync first.",
+        )
     if bound and not accepted:
         if host.key.proof != "anothers":
             return bound
@@ -159,6 +169,19 @@ def of(host: Host, claims: Claims, terms: Terms) -> Binding:
 
 def _refused(obstacle: Obstacle, objection: str) -> Binding:
     return Binding(obstacle=obstacle, objection=objection)
+
+
+def _is_left_over(host: Host, minion_id: str, public_key: str) -> bool:
+    """Tell whether another master has retired a key since this one accepted it."""
+    sources, own = host.sources, host.record and host.record.id
+    return any(
+        key.matches(minion_id, public_key)
+        and key.retired_at >= (sources.keys.changed_at(minion_id) or 0)
+        for record in sources.records.retiring(minion_id)
+        # An earlier record of this very instance was given up, and its key is still the host's.
+        if record.id == own or record.instance_id != host.instance.id
+        for key in record.retired_keys
+    )
 
 
 def _why_anothers(host: Host, minion_id: str, route: Route, public_key: str) -> str:

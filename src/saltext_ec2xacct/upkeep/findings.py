@@ -171,7 +171,9 @@ def of_live(host: Host, found: Found, claims: Claims, token_prefix: str) -> Iter
     elif binding.obstacle in ("name only", "several keys"):
         yield _of_instance("adoptable", found, binding.objection, None)
         return
-    if binding.obstacle == "rekeyed":
+    if binding.obstacle == "retired":
+        yield _of_instance("no_key", found, binding.objection, _runner("ec2xacct.sync"))
+    elif binding.obstacle == "rekeyed":
         yield _of_instance("no_key", found, binding.objection, None)
     elif host.key.shown != "accepted":
         yield _no_key(host, found)
@@ -180,6 +182,9 @@ def of_live(host: Host, found: Found, claims: Claims, token_prefix: str) -> Iter
 def _no_key(host: Host, found: Found) -> Finding:
     """Describe a live instance that has no accepted key. A deploy is never the advice."""
     minion_id, state = host.key.id, host.key.shown
+    if host.record and host.record.rejected:
+        detail = f"Its key {minion_id} is on record as rejected. The command lets it in again."
+        return _of_instance("no_key", found, detail, _runner("ec2xacct.sync", allow=minion_id))
     if state != "rejected" and bindings.recorded(host):
         detail = f"Its key {minion_id} is on record, and this master has not accepted it."
         return _of_instance("no_key", found, detail, _runner("ec2xacct.sync"))

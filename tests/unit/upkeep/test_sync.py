@@ -17,6 +17,7 @@ from tests.support import masters
 from tests.support import safety
 from tests.support import targeting
 from tests.support import upkeep
+from tests.support.fleet import PROD
 
 
 def host(key, *retired, **fields):
@@ -303,6 +304,34 @@ def test_a_rejection_does_not_pass_to_the_hosts_next_key(fleet, second):
 
     assert masters.changes(masters.sync(fleet)) == {}
     assert masters.changes(masters.sync(second)) == {"web1": "accept"}
+
+
+def test_allow_lifts_nothing_if_one_id_is_wrong_and_is_audits_advice(fleet):
+    rejected_host(fleet)
+    masters.sync(fleet)
+
+    assert "no rejection of wbe2" in masters.sync(fleet, exits=1, allow="web1,wbe2")["error"]
+    assert masters.changes(masters.sync(fleet)) == {}
+    (finding,) = upkeep.audit(fleet)["findings"]
+    assert finding["command"] == "salt-run ec2xacct.sync allow=web1"
+
+
+@pytest.mark.parametrize("retired_by", ["a destroy", "a new key"])
+def test_a_master_that_has_not_synced_does_not_adopt_a_retired_key(fleet, second, retired_by):
+    masters.share(fleet)
+    targeting.deployed(fleet, "prod", "web1")
+    masters.sync(second)
+    web1 = {"profile": "prod-web", "names": "web1", "rekey": True}
+    if retired_by == "a destroy":
+        fleet.client().destroy(["web1"])
+        fleet.aws.add_instance(PROD, "web1")
+    else:
+        safety.master_of(fleet).keys.accept("web1", "a later key")
+        upkeep.adopt(fleet, **web1)
+
+    (row,) = upkeep.adopt(second, **web1)["hosts"]
+
+    assert (row["result"], "ec2xacct.sync" in str(row["reason"])) == ("refused", True)
 
 
 def test_init_makes_no_empty_store_for_a_master_whose_hosts_are_in_another(fleet):
