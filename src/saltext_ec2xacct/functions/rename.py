@@ -60,7 +60,8 @@ def rename(call: Call) -> None:
             raise Failure(host.problem)
         key, record = host.key, host.record
         new_id = host_configs.minion_id(new_name, host.config.layered)
-        if key.own and key.id.partition(".")[0] != host.name.partition(".")[0]:
+        has_key = key.own or (record and record.public_key)  # Perhaps only on another master.
+        if has_key and key.id.partition(".")[0] != host.name.partition(".")[0]:
             new_id = key.id  # The id does not come from the name, as with an enrolled host.
         moving = key.own is not None and new_id != key.id
         if moving and (not values.is_file_name(new_id) or master.keys.read(new_id) is not None):

@@ -316,6 +316,15 @@ def test_allow_lifts_nothing_if_one_id_is_wrong_and_is_audits_advice(fleet):
     assert finding["command"] == "salt-run ec2xacct.sync allow=web1"
 
 
+def test_a_rename_on_a_master_that_lacks_the_key_keeps_an_id_that_is_not_the_name(fleet, second):
+    masters.share(fleet)
+    targeting.deployed(fleet, "prod", "web1", minion_id="ip-10-0-0-1")
+
+    driver.action(second, "rename", newname="web2")
+
+    assert masters.changes(masters.sync(fleet)) == {}
+
+
 @pytest.mark.parametrize("retired_by", ["a destroy", "a new key"])
 def test_a_master_that_has_not_synced_does_not_adopt_a_retired_key(fleet, second, retired_by):
     masters.share(fleet)
