@@ -83,10 +83,15 @@ def _records(master: Master, minion_id: str, ttl: float) -> Reader:
     """Give records newer than the minion's key, which is recorded before it is accepted."""
     now, accepted_at = time.time(), master.keys.changed_at(minion_id)
     records = master.records.cached(max(now - ttl, accepted_at or 0))
-    if accepted_at is None and (key := master.keys.read(minion_id)):
-        known = any(record.holds(minion_id, key) for record in records.of_minion(minion_id))
-        return records if known else master.records.cached(now - _UNRECORDED_TTL)
-    return records
+    in_doubt = accepted_at is None or records.is_behind(accepted_at)
+    key = master.keys.read(minion_id) if in_doubt else None
+    if not key or any(record.holds(minion_id, key) for record in records.of_minion(minion_id)):
+        return records
+    if accepted_at is None:
+        return master.records.cached(now - _UNRECORDED_TTL)
+    raise Failure(
+        "Its key is newer than this master's copy of the records, which are out of reach."
+    )
 
 
 def _joined(known: Sources, found: Found) -> Host:

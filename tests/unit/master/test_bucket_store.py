@@ -377,3 +377,13 @@ def test_preflight_fails_a_bucket_that_ignores_a_condition(shared, monkeypatch, 
 
     assert store_checks(shared)["conditions"] == "fail"
     assert masters.objects(shared, "holds") == []
+
+
+def test_in_an_outage_a_key_that_is_newer_than_the_copy_gets_an_error_and_not_silence(shared):
+    with masters.another(shared, "second") as second:
+        later = targeting.deployed(second, "prod", "web2")
+    safety.master_of(shared).keys.accept("web2", f"key of {later}")  # As a cluster's peer does.
+    shared.aws.fail("s3:*")
+
+    assert "_errors" in pillar(shared, "web2")
+    assert "_errors" not in pillar(shared, "laptop")
