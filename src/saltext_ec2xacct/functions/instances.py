@@ -13,6 +13,7 @@ from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.functions.calls import Call
+from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.lifecycle import destroy as destroying
 
 T = TypeVar("T")
@@ -37,8 +38,14 @@ def show_instance(call: Call) -> query.Item:
     return instance.node()
 
 
+def _refuse_if_half_replaced(call: Call) -> None:
+    for record in (r for r in call.master.records.find(call.instance_id) if r.replacement):
+        raise Failure(join.half_replaced(record))
+
+
 def start(call: Call) -> list[query.Item]:
     call.takes()
+    _refuse_if_half_replaced(call)  # Its other instance may be running, with the same minion id.
     call.fire("starting")
     return [instances.change_state(call.account, "StartInstances", call.instance_id)]
 
@@ -125,6 +132,7 @@ def _set_volume_deletion(call: Call, delete: bool) -> list[dict[str, str]]:
     for key in ("device", "volume_id"):
         if call.args.get(key) == "":  # An unset shell variable must not mean every volume.
             raise ConfigError(f"{call.function}: {key} is empty. Leave it out for every volume.")
+    _refuse_if_half_replaced(call)  # The replacement ends by setting each volume as it was before.
     devices = [disk["device_name"] for disk in _chosen_disks(call, call.instance)]
     if not devices:
         raise Failure(f"{call.name} has no such volume. show_delvol_on_destroy lists its volumes.")
