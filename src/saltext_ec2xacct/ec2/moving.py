@@ -31,6 +31,7 @@ _LAGGING = (
     "InvalidNetworkInterface.InUse",
     "VolumeInUse",
 )
+_IN_USE = ("InvalidNetworkInterface.InUse", "Resource.AlreadyAssociated", "VolumeInUse")
 
 
 class Lost(Failure):
@@ -207,6 +208,7 @@ def rehearse(account: Account, instance: Instance, carried: Sequence[Part]) -> N
         try:
             query.call(account, operation, DryRun=True, **params)
         except AwsError as error:
-            if error.code != "DryRunOperation":
+            # The old instance still holds each part, and a complaint about that is no denial.
+            if error.code not in ("DryRunOperation", *_IN_USE):
                 advice = " `salt-run ec2xacct.policy also=replace` prints what the role needs."
                 raise Failure(f"{error}{advice if error.denied else ''}") from error
