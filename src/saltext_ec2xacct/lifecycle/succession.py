@@ -84,7 +84,8 @@ def prepare(host: Host, lookups: Lookups) -> tuple[Launch, list[Part]]:
     try:
         launch = creation.of_successor(checked, lookups)
     except ConfigError as error:
-        if not parts.attached(old):
+        # Any other mistake is the settings' own, and stops the whole command.
+        if not (parts.attached(old) and f" {zone_of(old)}" in str(error)):
             raise
         stay = f"Its volumes and interfaces cannot leave {zone_of(old)}."
         raise Unsafe(host.name, f"{error} {stay}") from error
@@ -111,6 +112,14 @@ def _about_settings(host: Host, checked: Checked) -> Iterator[str]:
         yield "It is a minion, and has no health_check to tell that its successor is well."
     if (key.own or (host.record and host.record.public_key)) and key.id != config.minion_id:
         yield f"Its minion is {key.id}, and its successor's would be {config.minion_id}."
+    draining = old.state == "running" and config.settings()["drain"]
+    unchecked = not deploying and host.record and host.record.public_key
+    if (draining or unchecked) and not key.own:
+        need = "run its drain" if draining else "check its successor"
+        yield (
+            f"It has no accepted key here, so this master cannot {need}. If its key is on record, "
+            f"run ec2xacct.sync.{' Or give it drain: False in its map.' if draining else ''}"
+        )
     if deploying and host.key_conflict:
         yield host.key_conflict
     if deploying and key.accepted and not key.own:
@@ -137,6 +146,8 @@ def _about_launch(
     one_time = spec.spot and market.get("SpotInstanceType") != "persistent"
     if one_time and (parts.attached(old) or old.state == "stopped"):
         yield "A one-time spot instance cannot be stopped, as its successor may have to be."
+    if old.state == "stopped" and spec.option("DisableApiStop"):
+        yield "It is stopped, and DisableApiStop would keep its successor running. Start it first."
     if bound := ", ".join(str(part) for part in parts.attached(old)):
         zone, subnet_id = spec.zone, first.get("SubnetId")
         # A list of subnets needs no check, since the launch uses only those in the old zone.
