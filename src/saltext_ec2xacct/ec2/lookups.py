@@ -39,12 +39,14 @@ class _Subnet(NamedTuple):
     vpc: str
     gives_public_address: bool
     zone: str
+    is_default: bool
 
 
 def _subnet(item: Element) -> _Subnet:
     ipv6_only = query.text(item, "ipv6Native") == "true"  # Its IPv6 address counts as public.
     public = ipv6_only or query.text(item, "mapPublicIpOnLaunch") != "false"
-    return _Subnet(query.text(item, "vpcId"), public, query.text(item, "availabilityZone"))
+    zone, default = query.text(item, "availabilityZone"), query.text(item, "defaultForAz") == "true"
+    return _Subnet(query.text(item, "vpcId"), public, zone, default)
 
 
 def _best_image(images: list[Element]) -> str:
@@ -275,6 +277,10 @@ class Lookups:
         if needed:
             return self._needed(("subnet's zone", subnet_id), ask, where)
         return self._precaution(("listed subnets", subnet_id), ask)
+
+    def is_default_subnet(self, subnet_id: str, where: str) -> bool:
+        """Tell whether a launch that names no subnet can land in this one."""
+        return self._existing_subnet(subnet_id, where).is_default
 
     def gives_public_address(self, subnet_id: str) -> bool | None:
         """Tell whether a subnet gives public addresses, or give None if the role may not ask.

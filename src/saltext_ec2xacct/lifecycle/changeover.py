@@ -11,6 +11,7 @@ from saltext_ec2xacct.ec2 import instances
 from saltext_ec2xacct.ec2 import snapshots
 from saltext_ec2xacct.ec2 import tags
 from saltext_ec2xacct.ec2.instances import Instance
+from saltext_ec2xacct.ec2.parts import Part
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.identity.account import Account
 from saltext_ec2xacct.master.events import Place
@@ -33,6 +34,8 @@ class Changeover:
     state: Replacement
     #: What the operator should know of the outcome.
     notes: list[str] = field(default_factory=list)
+    #: The parts that could not be given back, since they are gone or something else has them.
+    lost: list[Part] = field(default_factory=list)
 
     @property
     def name(self) -> str:

@@ -161,6 +161,7 @@ class _Return:
                 moving.move(self.account, part, successor, old)
             except moving.Lost as error:
                 self.carried.remove(part)
+                self.change.lost.append(part)
                 self.change.notes.append(str(error))
 
     def _halt(self, successor: Instance) -> None:
@@ -211,7 +212,8 @@ class _Return:
 
     def _report(self, old: Instance) -> None:
         notes, answering = self.change.notes, ", and its minion answers"
-        notes.insert(0, f"{old.id} is back{answering if self.state.answered else ''}.")
+        without = "".join(f", without {part}" for part in self.change.lost)
+        notes.insert(0, f"{old.id} is back{without}{answering if self.state.answered else ''}.")
         if self.state.snapshots:
             notes.append(
                 "Its volumes keep whatever the successor wrote. These snapshots from before that "

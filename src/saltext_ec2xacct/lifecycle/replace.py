@@ -7,6 +7,7 @@ or signal leads to ``giving_back``. After that there is only ``handover``.
 import contextlib
 import dataclasses
 from collections.abc import Callable
+from collections.abc import Collection
 from collections.abc import Iterator
 from dataclasses import dataclass
 from dataclasses import field
@@ -60,12 +61,15 @@ class Settled:
     choice: Choice | None = None
 
 
-def run(master: Master, planned: Host, lookups: Lookups) -> Settled:
-    """Replace a live host. A failure's message says what became of the old instance."""
+def run(master: Master, planned: Host, lookups: Lookups, own: Collection[str]) -> Settled:
+    """Replace a live host. A failure's message says what became of the old instance.
+
+    ``own`` has the parts that only their age ties to the old instance. They go on record.
+    """
     with _holding(master, planned):
         progress.phase("checking")
         try:
-            replacer = _Replacer(master, planned, lookups)
+            replacer = _Replacer(master, planned, lookups, own)
         except succession.Unsafe:
             raise
         except Failure as error:
@@ -89,7 +93,10 @@ def recover(master: Master, planned: Host) -> Settled:
                 _require_master(master, planned.name)
             return _try(change, lambda: _check_health(change), None)
         with interrupts.held():
-            return Settled(giving_back.run(change, None), False, change.notes)
+            old = giving_back.run(change, None)
+        if change.lost:  # To go on would give the host a blank volume in place of its data.
+            raise Failure("\n".join(change.notes))
+        return Settled(old, False, change.notes)
 
 
 @contextlib.contextmanager
@@ -151,7 +158,9 @@ def _check_health(change: Changeover) -> None:
 class _Replacer:
     """Making one checks all that can be checked, and then records that the replacement begins."""
 
-    def __init__(self, master: Master, planned: Host, lookups: Lookups) -> None:
+    def __init__(
+        self, master: Master, planned: Host, lookups: Lookups, own: Collection[str]
+    ) -> None:
         self.master, self.lookups, self.account = master, lookups, lookups.account
         self.host = host = self._joined_again(planned)
         self.old = old = host.instance
@@ -166,6 +175,7 @@ class _Replacer:
         kms.require_startable(self.account, old)
         record = host.record or Record.of(old, host.alias, "launched")
         record.bind_instance(old)
+        record.parts += (part for part in own if part not in record.parts)
         record.bind_key(host.config.minion_id, host.key.own or record.public_key)
         state = Replacement(
             "stopping",
@@ -176,7 +186,7 @@ class _Replacer:
             old_launched_at=record.launched_at,
             old_public_key=record.public_key,
             old_profile=record.profile,
-            was_running=old.state == "running",
+            was_running=old.state == "running" or record.stopped_for_resize == old.launched,
             was_accepted=host.key.own is not None,
             answered=self._answers(),
         )

@@ -25,6 +25,7 @@ from saltext_ec2xacct.ec2.details import InstanceType
 from saltext_ec2xacct.ec2.instances import Instance
 from saltext_ec2xacct.ec2.lookups import Lookups
 from saltext_ec2xacct.ec2.lookups import is_image_id
+from saltext_ec2xacct.ec2.parts import first_interface
 from saltext_ec2xacct.ec2.request import Request
 from saltext_ec2xacct.ec2.resize import Resize
 from saltext_ec2xacct.ec2.spec import Spec
@@ -109,9 +110,6 @@ class Comparison:
     def differences(self) -> list[Difference]:
         if self.spec.adopt not in (None, self.instance.id):
             return [Difference("instance_id", self.instance.id, self.spec.adopt)]
-        volumes = disks.Disks(
-            self.spec, self.instance, self.details, self.master.new_token, self.notes, self.parts
-        )
         return [
             *differences.of_tags(
                 self.account, self.instance.id, self.instance.tags, self.wanted.tags
@@ -120,12 +118,39 @@ class Comparison:
             *self._instance_profile(),
             *self._protection(),
             *self._metadata_options(),
-            *volumes.differences(self.params),
+            *self._disks().differences(self.params),
             *self._state(),
             *self._size(),
             *self._image(),
             *self._fixed(),
         ]
+
+    def _disks(self) -> disks.Disks:
+        return disks.Disks(
+            self.spec, self.instance, self.details, self.master.new_token, self.notes, self.parts
+        )
+
+    def own_by_age(self) -> list[str]:
+        """Give the parts that a successor takes over, and that no mark shows to be the host's."""
+        found = self._disks().own_by_age()
+        for item in self.instance.item.iterfind("networkInterfaceSet/item"):
+            interface_id = query.text(item, "networkInterfaceId")
+            if (
+                interface_id != first_interface(self.instance)
+                and self._was_made_by_launch(item)
+                and marks.MADE_FOR not in self.details.interface_tags(interface_id)
+            ):
+                found.append(interface_id)
+        return found
+
+    def _was_made_by_launch(self, interface: Element) -> bool:
+        """An interface that was supplied to the launch, as by a template, outlives the instance."""
+        attached = query.text(interface, "attachment/attachTime")
+        return (
+            query.text(interface, "attachment/deleteOnTermination") == "true"
+            and bool(attached)
+            and disks.dates_from_launch(self.instance, attached)
+        )
 
     def resize(self, size: str) -> Resize:
         """Prepare a change of size, whose stop is noted in the host's record."""
@@ -179,18 +204,9 @@ class Comparison:
             return
         interface_id = query.text(item, "networkInterfaceId")
         current = self.details.interface_tags(interface_id)
-        if mark := current.get(marks.MADE_FOR):
-            ours = mark == self.instance.launch_id
-        else:
-            # An interface without a mark is the launch's only if it ends with the instance. One
-            # that a template supplied does not.
-            attached = query.text(item, "attachment/attachTime")
-            ours = (
-                query.text(item, "attachment/deleteOnTermination") == "true"
-                and bool(attached)
-                and disks.dates_from_launch(self.instance, attached)
-            )
-        if ours:
+        mark = current.get(marks.MADE_FOR)
+        ours = mark == self.instance.launch_id if mark else self._was_made_by_launch(item)
+        if ours or interface_id in self.parts:
             label = f"interface {place[1]} "
             yield from differences.of_tags(self.account, interface_id, current, wanted, label)
         elif not wanted.items() <= current.items():

@@ -213,6 +213,15 @@ class Disks:
             )
         return item
 
+    def own_by_age(self) -> list[str]:
+        """Give the volumes but the root that are the host's for having come with its launch."""
+        others = {self.instance.text("rootDeviceName"), *(one.device for one in self.spec.volumes)}
+        return [
+            volume_id
+            for device, volume_id in sorted(self._attached.items())
+            if device not in others and not self._mark(device) and self._is_ours(device, True)
+        ]
+
     def _mark(self, device: str) -> str | None:
         return query.tags_of(self._described(device)).get(marks.MADE_FOR)
 

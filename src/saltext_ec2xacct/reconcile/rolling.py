@@ -14,6 +14,7 @@ from saltext_ec2xacct.master.events import Place
 from saltext_ec2xacct.master.master import Master
 from saltext_ec2xacct.reconcile import proposals
 from saltext_ec2xacct.reconcile import steps as planner
+from saltext_ec2xacct.reconcile import updates
 from saltext_ec2xacct.reconcile.results import Result
 from saltext_ec2xacct.reconcile.steps import Step
 from saltext_ec2xacct.reconcile.updates import Updater
@@ -102,11 +103,13 @@ def _work(master: Master, step: Step, result: Result) -> Result:
                 return result
             result.remain(step.differences)
         assert step.proposal
-        settled = replace.run(master, step.host, step.proposal.launch.lookups)
+        own = Updater(master, step, result).own_by_age() if step.proposal.carried else []
+        settled = replace.run(master, step.host, step.proposal.launch.lookups, own)
     except (Exception, SystemExit) as error:
         raise batch.Partial(failures.describe(error), result) from error
     kept = proposals.outlasting(step.host.instance, step.differences)
-    result.note([difference for difference in step.differences if difference not in kept])
+    # An adoption, which comes first, has moved the host into its stack already.
+    result.note([found for found in step.differences if found not in (*kept, *result.changed)])
     return _after(master, step, result, settled)
 
 
@@ -122,12 +125,19 @@ def _after(master: Master, step: Step, result: Result, settled: Settled) -> Resu
     if interrupts.pending() or not _may_plan_again(master, step):
         return result
     try:
-        step = _planned_again(master, step, settled.instance.id, may_replace=False)
+        again = _planned_again(master, step, settled.instance.id, may_replace=False)
     except (Exception, SystemExit) as error:
         message = f"{step.host.name} is {result.status}, and was not compared again."
         raise batch.Partial(f"{message} {failures.describe(error)}", result) from error
-    result.remain(step.differences)
-    return Updater(master, step, result).update() if "update" in step.acts else result
+    result.remain(again.differences)
+    if "update" not in again.acts:
+        return result
+    try:
+        carried = proposals.outlasting(again.host.instance, again.differences)
+        updates.require_listed(master, step, [found for found in carried if found.change])
+    except Failure as error:
+        raise batch.Partial(f"{step.host.name} is {result.status}. {error}", result) from error
+    return Updater(master, again, result).update()
 
 
 def _planned_again(master: Master, step: Step, instance_id: str, may_replace: bool = True) -> Step:

@@ -241,8 +241,7 @@ def _plan_adoptions(master: Master, steps: Sequence[Step]) -> None:
 
 
 def _propose(master: Master, steps: Sequence[Step]) -> None:
-    bases = [step.inspection.basis if step.inspection else None for step in steps]
-    due = [(s.host, basis[1] if basis else None) for s, basis in zip(steps, bases, strict=True)]
+    due = [(step.host, step.inspection.basis if step.inspection else None) for step in steps]
     for step, found in zip(steps, proposals.of(master, due), strict=True):
         if isinstance(found, Failure):
             step.refuse("failed", found)

@@ -23,6 +23,14 @@ from saltext_ec2xacct.runtime import interrupts
 from saltext_ec2xacct.runtime import progress
 
 
+def require_listed(master: Master, step: Step, differences: list[Difference]) -> None:
+    """Under a saved plan, refuse any difference that the host's step does not list."""
+    if master.answers is not None:
+        listed = [(found.setting, found.old, found.new) for found in step.differences]
+        if new := [d.setting for d in differences if (d.setting, d.old, d.new) not in listed]:
+            raise Failure(f"{step.host.name}: {', '.join(new)} has just changed. Save a new plan.")
+
+
 class Updater:
     """Notes each change in ``result`` as it is made. A failure is a ``batch.Partial``."""
 
@@ -66,6 +74,10 @@ class Updater:
                     self.result.note([size])
                 self._await_shown([size])
 
+    def own_by_age(self) -> list[str]:
+        """Give the parts that are the host's only for having come with its present instance."""
+        return self._comparison().own_by_age()
+
     def _finish(self) -> None:
         with self.master.records.hold([self.name]):  # Another apply may be finishing it.
             self._reread()
@@ -104,10 +116,7 @@ class Updater:
         progress.phase("comparing")
         differences = self._differences()
         self.result.remain(differences)
-        if self.master.answers is not None:  # A saved plan allows only what it lists.
-            listed = [(found.setting, found.old, found.new) for found in self.step.differences]
-            if new := [d.setting for d in differences if (d.setting, d.old, d.new) not in listed]:
-                raise Failure(f"{self.name}: {', '.join(new)} has just changed. Save a new plan.")
+        require_listed(self.master, self.step, differences)
         return differences
 
     def _in_stack(self) -> Host:

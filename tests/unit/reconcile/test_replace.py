@@ -11,6 +11,7 @@ from saltext_ec2xacct.reconcile import present
 from saltext_ec2xacct.runners import ec2xacct
 from saltext_ec2xacct.runners import ec2xacct_upkeep
 from saltext_ec2xacct.upkeep import sync
+from tests.support.applying import add_instance_profiles
 from tests.support.applying import apply
 from tests.support.applying import differences
 from tests.support.applying import only
@@ -64,9 +65,9 @@ def new_image(fleet, name="next"):
     return image
 
 
-def killed_at(fleet, action, skip=0):
+def killed_at(fleet, action, skip=0, **flags):
     def command():
-        apply(fleet, None, allow_replace=True)
+        apply(fleet, None, allow_replace=True, **flags)
 
     run = multiprocessing.get_context("fork").Process(target=command)
     fleet.aws.after(action, lambda: os.kill(run.pid, signal.SIGKILL), skip)
@@ -376,3 +377,150 @@ def test_a_role_that_could_not_go_back_stops_nothing(fleet, old, minions):
 
     assert "also=replace" in only(apply(fleet, 1, allow_replace=True))["error"]
     assert minions.ran == [] and fleet.aws.calls("StopInstances") == []
+
+
+def test_a_half_replaced_host_is_not_started_and_keeps_its_volumes_endings(fleet, old):
+    killed_at(fleet, "DetachVolume", skip=2)
+    fleet.aws.clear_trail()
+
+    for action, name in (
+        ("start", old["InstanceId"]),
+        ("keepvol_on_destroy", "web1"),
+        ("delvol_on_destroy", "web1"),
+    ):
+        with pytest.raises(Exception, match="The replacement of web1 has not ended"):
+            fleet.client().action(action, names=[name])
+
+    assert fleet.writes() == []
+
+
+def test_a_host_that_comes_back_without_a_volume_fails(fleet, ec2):
+    fleet.profile("prod-web", volumes=[{"size": 1, "device": "/dev/sdf"}])
+    apply(fleet)
+    volume_id, _ = belongings(live(fleet, "web1"))["/dev/sdf"]
+    new_image(fleet)
+    killed_at(fleet, "DetachVolume")
+    ec2.delete_volume(VolumeId=volume_id)
+
+    error = only(apply(fleet, 1, allow_replace=True))["error"]
+
+    assert f"is back, without {volume_id}" in error
+    assert fleet.aws.calls("CreateVolume") == []
+
+
+def test_a_host_is_not_stopped_undrained_for_lack_of_its_key(fleet, minions):
+    apply(fleet)
+    (fleet.salt.pki_dir / "minions" / "web1").unlink()
+
+    for settings in ({"drain": "lb.leave"}, {"drain": None, "deploy": False}):
+        fleet.profile("prod-web", **settings)
+        assert "has no accepted key" in only(apply(fleet, 1, replace="web1"))["error"]
+        assert fleet.writes() == []
+
+
+def test_a_host_that_a_resize_left_stopped_has_a_successor_that_runs(fleet, ec2):
+    apply(fleet)
+    fleet.profile("prod-web", size="t3.large")
+    killed_at(fleet, "ModifyInstanceAttribute", skip=1, allow_stop=True)
+    new_image(fleet)
+
+    assert statuses(apply(fleet, allow_replace=True)) == {"web1": "replaced"}
+    assert live(fleet, "web1")["State"]["Name"] == "running"
+
+
+def test_a_successor_does_not_leave_a_subnet_that_the_settings_omit(fleet, ec2):
+    subnet = Network(ec2).subnet
+    fleet.profile("prod-web", subnetid=subnet)
+    apply(fleet)
+    fleet.profile("prod-web", subnetid=None)
+
+    assert f"subnetid: {subnet}" in only(apply(fleet, 1, replace="web1"))["error"]
+    assert fleet.writes() == []
+
+
+def test_the_plan_names_what_the_old_instance_has_and_the_settings_omit(fleet, ec2):
+    add_instance_profiles(fleet.aws, PROD, "backup")
+    network = Network(ec2)
+    fleet.profile("prod-web", subnetid=network.subnet, tag={"team": "shop"})
+    fleet.profile("prod-web", iam_profile="backup", securitygroupid=network.group)
+    ec2.create_tags(Resources=[only(apply(fleet))["id"]], Tags=[{"Key": "cost", "Value": "7"}])
+
+    def lost():
+        return only(plan(fleet, replace="web1"))["replacement"]["not_carried"][2:-1]
+
+    assert lost() == ["tag cost"]
+    fleet.profile("prod-web", iam_profile=None, securitygroupid=None)
+    assert lost() == [f"security group {network.group}", "instance profile backup", "tag cost"]
+
+
+def test_a_mistake_in_a_host_with_volumes_stops_the_whole_roll(fleet, ec2):
+    volumes = [{"size": 1, "device": "/dev/sdf"}]
+    apply(fleet, map={"prod-web": ["web1", {"db1": {"volumes": volumes}}]})
+    new_image(fleet)
+    hosts = {"prod-web": ["web1", {"db1": {"volumes": volumes, "image": "mistyped"}}]}
+
+    error = apply(fleet, 1, map=hosts, allow_replace=True)["error"]
+
+    assert "mistyped" in error and "cannot leave" not in error
+    assert fleet.writes() == []
+
+
+def test_a_stopped_host_needs_a_successor_that_can_be_stopped(fleet, ec2):
+    ec2.stop_instances(InstanceIds=[only(apply(fleet))["id"]])
+    fleet.profile("prod-web", launch_options={"DisableApiStop": True})
+
+    assert "DisableApiStop" in only(plan(fleet, replace="web1"))["error"]
+
+
+def test_an_adopted_hosts_parts_stay_its_own_through_a_roll(fleet, ec2):
+    subnet = Network(ec2).subnet
+    ec2.run_instances(
+        ImageId=fleet.aws.add_image("first", PROD),
+        InstanceType="t3.micro",
+        MinCount=1,
+        MaxCount=1,
+        NetworkInterfaces=[
+            {"DeviceIndex": index, "SubnetId": subnet, "DeleteOnTermination": True}
+            for index in (0, 1)
+        ],
+        BlockDeviceMappings=[{"DeviceName": "/dev/sdb", "Ebs": {"VolumeSize": 2}}],
+        TagSpecifications=[
+            {"ResourceType": "instance", "Tags": [{"Key": "Name", "Value": "web1"}]}
+        ],
+    )
+    fleet.profile("prod-web", subnetid=subnet)
+    fleet.profile("prod-web", network_interfaces=[{"DeviceIndex": 0}, {"DeviceIndex": 1}])
+    hosts = {"prod-web": ["web1"]}
+
+    report = apply(fleet, map=hosts, stack="shop", adopt=True, allow_replace=True)
+
+    assert [found["setting"] for found in only(report)["applied"]] == ["stack", "image"]
+    grown = [{"DeviceName": "/dev/sdb", "Ebs.VolumeSize": 4}]
+    fleet.profile("prod-web", block_device_mappings=grown)
+    fleet.provider("prod", default_tags={"team": "shop"})
+    applied = differences(apply(fleet, map=hosts), "applied")
+    assert {"volume /dev/sdb size", "volume /dev/sdb tag team", "interface 1 tag team"} <= {
+        *applied
+    }
+
+
+def test_a_saved_plan_changes_no_carried_part_that_it_did_not_show(fleet, ec2, tmp_path):
+    fleet.profile("prod-web", volumes=[{"size": 1, "device": "/dev/sdf", "type": "gp3"}])
+    apply(fleet)
+    volume_id, _ = belongings(live(fleet, "web1"))["/dev/sdf"]
+    path = str(tmp_path / "roll.plan")
+    plan(fleet, replace="web1", save=path)
+    fleet.aws.after(
+        "StopInstances", lambda: ec2.modify_volume(VolumeId=volume_id, VolumeType="gp2")
+    )
+
+    assert "volume /dev/sdf type has just changed" in only(apply(fleet, 1, plan=path))["error"]
+    assert fleet.aws.calls("ModifyVolume") == []
+
+
+def test_a_dry_run_that_finds_a_part_in_use_is_no_denial(fleet, ec2):
+    fleet.profile("prod-web", volumes=[{"size": 1, "device": "/dev/sdf"}])
+    apply(fleet)
+    fleet.aws.fail("AttachVolume", code="VolumeInUse", times=1)
+
+    assert statuses(apply(fleet, replace="web1")) == {"web1": "replaced"}
