@@ -63,6 +63,8 @@ def rename(call: Call) -> None:
         has_key = key.own or (record and record.public_key)  # Perhaps only on another master.
         if has_key and key.id.partition(".")[0] != host.name.partition(".")[0]:
             new_id = key.id  # The id does not come from the name, as with an enrolled host.
+        if has_key and master.keys.is_rejected(key.id):
+            new_id = key.id  # Under another id, a sync would accept the rejected key.
         moving = key.own is not None and new_id != key.id
         if moving and (not values.is_file_name(new_id) or master.keys.read(new_id) is not None):
             raise Failure(

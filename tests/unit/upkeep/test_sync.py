@@ -366,3 +366,11 @@ def test_a_store_that_was_made_anew_does_not_wipe_a_fuller_copy(fleet, second):
     report = masters.sync(fleet, init=True)
     assert (report["made"], report["uploaded"]) == (False, ["web2"])
     assert safety.records(second) == before
+
+
+def test_a_rename_does_not_let_a_rejected_key_in_under_the_new_name(fleet):
+    rejected_host(fleet)
+
+    driver.action(fleet, "rename", newname="quarantined")
+
+    assert masters.changes(masters.sync(fleet)) == {"web1": "record_rejection"}
