@@ -13,7 +13,6 @@ from saltext_ec2xacct.ec2 import waiting
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.errors import Failure
 from saltext_ec2xacct.functions.calls import Call
-from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.lifecycle import destroy as destroying
 
 T = TypeVar("T")
@@ -39,8 +38,8 @@ def show_instance(call: Call) -> query.Item:
 
 
 def _refuse_if_half_replaced(call: Call) -> None:
-    for record in (r for r in call.master.records.find(call.instance_id) if r.replacement):
-        raise Failure(join.half_replaced(record))
+    if call.target.status == "replacing":
+        raise Failure(call.target.problem)
 
 
 def start(call: Call) -> list[query.Item]:
