@@ -47,6 +47,7 @@ class Spec:
     delete_volumes: bool
     default_tags: dict[str, str]
     tags: dict[str, str]
+    #: The stated tags of mapped volumes. Hosts can share a spec, so each adds its own Name.
     device_tags: dict[str, dict[str, str]]
     spot_tags: dict[str, str] | None
     ssm_document: str | None
@@ -167,7 +168,7 @@ def _block_devices(
         if "DeviceName" not in mapping:
             raise ConfigError(f"{where} needs DeviceName, such as /dev/sdf.")
         if wanted and mapping.keys().isdisjoint(("VirtualName", "NoDevice")):
-            device_tags[mapping["DeviceName"]] = {"Name": name} | wanted
+            device_tags[mapping["DeviceName"]] = wanted
             tags.checked(default_tags | {"Name": name} | wanted, f"{where}: tag")
         if any(earlier["DeviceName"] == mapping["DeviceName"] for earlier in mappings):
             raise ConfigError(f"{where}: an earlier item has the same DeviceName.")

@@ -102,7 +102,7 @@ class Provisioner:
         if not wanted:
             return {}
         disks = volumes.await_disks(self.account, instance.id, [*wanted], self.spec.address_pace)
-        by_volume = {disks[device]: wanted[device] for device in wanted}
+        by_volume = {disks[device]: {"Name": self.spec.name} | wanted[device] for device in wanted}
         for volume_id, own in by_volume.items():
             waiting.ride_out(functools.partial(tags.write, self.account, volume_id, own))
         return by_volume

@@ -370,7 +370,10 @@ class Comparison:
         if is_image_id(wanted):
             yield Difference("image", old, wanted)
         elif (name := self.details.image_name(old)) is None:
-            self.notes.append(f"Its image, {old}, is gone, so it cannot be compared with {wanted}.")
+            advice = f" Only replace={self.instance.name} gives it {newest}." if newest else ""
+            self.notes.append(
+                f"Its image, {old}, is gone, so it cannot be compared with {wanted}.{advice}"
+            )
         elif not fnmatch.fnmatchcase(name, wanted.replace("[", "[[]")):
             yield Difference("image", f"{old} ({name})", f"{newest or 'none'} ({wanted})")
         elif newest:

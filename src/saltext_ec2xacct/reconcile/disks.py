@@ -78,7 +78,9 @@ class Disks:
                 note = "Only a launch maps a device. To add one in place, put it in volumes."
                 yield Difference(f"volume {device}", None, _summary(wanted), note=note)
         for device in sorted(self._attached.keys() - {one.device for one in self.spec.volumes}):
-            tags = _tags_in(launch) | self.spec.device_tags.get(device, {})
+            tags = _tags_in(launch)
+            if stated := self.spec.device_tags.get(device):
+                tags = tags | {"Name": self.instance.name} | stated
             yield from self._tags(device, tags, mapped=True)
         for volume in self.spec.volumes:
             current = self._attached.get(volume.device)
@@ -124,13 +126,21 @@ class Disks:
             key: wanted[key] for key in _NAMES if wanted.get(key) not in (None, current[key])
         }
         if changed.get("Size", current["Size"]) < current["Size"]:
-            note = "A volume cannot shrink."
+            note = self._fixed(device, "A volume cannot shrink.")
             yield Difference(
                 f"volume {device} size", current["Size"], changed.pop("Size"), note=note
             )
         if changed:
             yield from self._modification(device, current, changed, wanted, mapped)
         yield from self._encryption(device, wanted)
+
+    def _fixed(self, device: str, reason: str = "") -> str:
+        """Word the note of a difference that only another volume would settle."""
+        if device == self.instance.text("rootDeviceName"):
+            return reason
+        return (
+            f"{reason} A replacement carries it over as it is, so copy its data yourself.".strip()
+        )
 
     def _modification(
         self,
@@ -180,9 +190,11 @@ class Disks:
         if query.text(item, "encrypted") != "true":
             # encrypted: False is never a difference, since an account can encrypt every volume.
             if wanted.get("Encrypted"):
-                yield Difference(f"volume {device} encrypted", False, True)
+                yield Difference(
+                    f"volume {device} encrypted", False, True, note=self._fixed(device)
+                )
         elif key and self._is_another_key(device, key, old := query.text(item, "kmsKeyId")):
-            note = "A volume keeps the key that it was made with."
+            note = self._fixed(device, "A volume keeps the key that it was made with.")
             yield Difference(f"volume {device} KMS key", old, key, note=note)
 
     def _is_another_key(self, device: str, key: str, arn: str) -> bool:

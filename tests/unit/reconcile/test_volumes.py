@@ -234,3 +234,23 @@ def test_the_tags_of_every_hosts_parts_are_read_in_two_calls(fleet, ec2):
         1,
         1,
     ]
+
+
+def test_no_hosts_volume_is_given_the_name_of_another_host_of_its_profile(fleet, ec2):
+    mapping = {"DeviceName": "/dev/sdf", "Ebs.VolumeSize": 2, "tag": {"use": "data"}}
+    fleet.profile("prod-web", block_device_mappings=[mapping])
+    apply(fleet, names="web1,web2")
+
+    assert not apply(fleet, names="web1,web2")["changes"]
+    for name in ("web1", "web2"):
+        own = disks_of(ec2, described(ec2, name))["/dev/sdf"]
+        assert {"Name": name, "use": "data"}.items() <= tags_of(own).items()
+
+
+def test_the_plan_says_that_a_replacement_would_not_settle_a_data_volume(fleet, ec2):
+    launch(fleet, volumes=[SDF])
+    fleet.profile("prod-web", volumes=[SDF | {"size": 20, "encrypted": True}])
+
+    notes = [found["note"] for found in only(plan(fleet))["differences"]]
+
+    assert len(notes) == 2 and all("A replacement carries it over" in note for note in notes)
