@@ -13,6 +13,7 @@ from saltext_ec2xacct.fleet.survey import Found
 from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts.host import Host
 from saltext_ec2xacct.lifecycle import giving_back
+from saltext_ec2xacct.lifecycle import handover
 from saltext_ec2xacct.lifecycle.changeover import Changeover
 from saltext_ec2xacct.master.master import Master
 
@@ -51,9 +52,8 @@ def run(master: Master, host: Host) -> tuple[Host, list[Part]]:
     # launch would delete them, so the successor is kept for the destroy.
     if state.stage == "committed":
         last = successor
+        handover.cancel_old_request(change)
         if old and old.live:
-            if state.old_spot_request_id:
-                instances.cancel_spot_request(account, state.old_spot_request_id)
             instances.change_state(account, "TerminateInstances", old.id)
     else:
         last = old

@@ -75,15 +75,25 @@ def _mark_parts(change: Changeover, successor: Instance) -> None:
             change.notes.append(f"{part_id} keeps the old instance's mark. {error}")
 
 
+def cancel_old_request(change: Changeover) -> None:
+    """Cancel the old instance's spot request, which would launch again once that has ended."""
+    try:
+        if request_id := change.state.old_spot_request_id:
+            instances.cancel_spot_request(change.account, request_id)
+    except AwsError as error:
+        if not error.not_found:
+            raise
+
+
 def _end_old(change: Changeover) -> None:
     account, state = change.account, change.state
     progress.phase(f"ending {state.old_instance_id}")
     old = instances.by_id(account, state.old_instance_id)
+    if old and old.live:
+        moving.keep_all(account, old)
+    cancel_old_request(change)
     if old is None or not old.live:
         return
-    moving.keep_all(account, old)
-    if state.old_spot_request_id:  # A persistent request would launch another instance.
-        instances.cancel_spot_request(account, state.old_spot_request_id)
     terminate = functools.partial(instances.change_state, account, "TerminateInstances", old.id)
     waiting.until(terminate, waiting.SETTLING, f"{old.id} to end")
     change.rename_ended(old.id)

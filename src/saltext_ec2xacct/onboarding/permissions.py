@@ -65,6 +65,7 @@ COMMANDS = {
     | _ec2("AttachVolume", "DetachVolume", "AttachNetworkInterface", "DetachNetworkInterface")
     | _ec2("AssociateAddress", "DescribeNetworkInterfaces", "DescribeInstanceStatus")
     | _ec2("CreateSnapshot", "DeleteSnapshot", "DescribeSnapshots")
+    | _ec2("CancelSpotInstanceRequests")  # The old instance may be spot, whatever its profile says.
     | _PLAN_TO_REPLACE,
     "ssm": {"ssm:DescribeAssociation", "ssm:ListAssociations"},
 }

@@ -524,3 +524,36 @@ def test_a_dry_run_that_finds_a_part_in_use_is_no_denial(fleet, ec2):
     fleet.aws.fail("AttachVolume", code="VolumeInUse", times=1)
 
     assert statuses(apply(fleet, replace="web1")) == {"web1": "replaced"}
+
+
+def test_the_printed_policy_takes_a_spot_host_back_and_on_to_on_demand(fleet, ec2, monkeypatch):
+    subnet = Network(ec2).subnet
+    fleet.profile("prod-web", subnetid=subnet, spot_config={"type": "persistent"}, health_timeout=1)
+    old_id = only(apply(fleet))["id"]
+    volume_id = ec2.create_volume(Size=1, AvailabilityZone="us-east-1a")["VolumeId"]
+    ec2.attach_volume(VolumeId=volume_id, InstanceId=old_id, Device="/dev/sdf")
+    further = ec2.create_network_interface(SubnetId=subnet)["NetworkInterface"]
+    ec2.associate_address(AllocationId=ec2.allocate_address()["AllocationId"], InstanceId=old_id)
+    ec2.attach_network_interface(
+        NetworkInterfaceId=further["NetworkInterfaceId"], InstanceId=old_id, DeviceIndex=1
+    )
+    fleet.profile("prod-web", spot_config=None)
+    fleet.aws.habits.impaired_images = [new_image(fleet)]
+    printed = upkeep(fleet, monkeypatch, ec2xacct.policy, also="replace", document="role")
+    allowed = [action for one in printed["document"]["Statement"] for action in one["Action"]]
+    fleet.provider("prod", role_arn=fleet.aws.add_role(PROD, "least", allow=allowed))
+
+    assert f"{old_id} is back." in only(apply(fleet, 1, allow_replace=True))["error"]
+    fleet.aws.habits.impaired_images = []
+    assert statuses(apply(fleet, allow_replace=True)) == {"web1": "replaced"}
+
+
+def test_an_old_spot_request_is_cancelled_though_its_instance_has_ended(fleet, ec2):
+    fleet.profile("prod-web", spot_config={"type": "persistent"})
+    old_id = only(apply(fleet))["id"]
+    new_image(fleet)
+    killed_at(fleet, "DescribeInstanceStatus")
+    ec2.terminate_instances(InstanceIds=[old_id])
+
+    assert statuses(apply(fleet)) == {"web1": "replaced"}
+    assert len(fleet.aws.calls("CancelSpotInstanceRequests")) == 1
