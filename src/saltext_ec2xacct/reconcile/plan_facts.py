@@ -24,6 +24,7 @@ from saltext_ec2xacct.ec2 import spec
 from saltext_ec2xacct.errors import ConfigError
 from saltext_ec2xacct.identity import settings as identity_settings
 from saltext_ec2xacct.master.records import Record
+from saltext_ec2xacct.reconcile import stacks
 from saltext_ec2xacct.reconcile.steps import Step
 from saltext_ec2xacct.settings import table
 
@@ -90,6 +91,8 @@ def _record(record: Record) -> dict[str, object]:
 def _step(step: Step, row: Mapping[str, Any]) -> dict[str, object]:
     facts = {key: row[key] for key in row if key not in ("name", "notes", "error", "differences")}
     facts |= {"acts": step.acts, "state": _SETTLES_AS.get(row["state"], row["state"])}
+    if step.unwanted:
+        facts["what its destroy deletes"] = stacks.deleted_volumes(step)
     differences = {
         found["setting"]: {key: found[key] for key in ("old", "new", "how", "refused")}
         for found in row["differences"]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from saltext_ec2xacct.config import host_configs
 from saltext_ec2xacct.config.cloud import CloudConfig
+from saltext_ec2xacct.ec2 import parts
 from saltext_ec2xacct.fleet import survey
 from saltext_ec2xacct.hosts import join
 from saltext_ec2xacct.hosts import lookup
@@ -49,7 +50,8 @@ def _dropped(master: Master, stack: str, whole_map: Map) -> list[Host]:
         if mapped.isdisjoint([record.name, record.instance_id])
     ]
     names = collections.Counter(record.name for record in records)
-    listed = search.find(master.config, sorted(names), also=master.config.usual_regions())
+    regions = master.config.usual_regions()
+    listed = search.find(master.config, sorted(names), also=regions, detail=True)
     known = lookup.with_survey(known, listed, records, set(names))
     hosts, own_machine = [], hard_maps.this_machine() if records else set()
     for record in sorted(records, key=lambda record: (record.name, record.launched_at)):
@@ -120,7 +122,16 @@ def notes(step: Step) -> list[str]:
     """Say what the destroy of a dropped host amounts to."""
     if step.host.status == "ended":
         return ["Its instance has ended already. A destroy removes its key and its record."]
-    return []
+    volumes = ", ".join(deleted_volumes(step))
+    return [f"Its destroy deletes {volumes}."] if volumes else []
+
+
+def deleted_volumes(step: Step) -> list[str]:
+    """Name the data volumes that end with a dropped host. A half-replaced host keeps them all."""
+    if step.host.status not in ("live", "unfinished"):
+        return []
+    held = parts.of_kind(parts.attached(step.host.instance), "volume")
+    return [str(volume) for volume in held if volume.ends_with_instance]
 
 
 def row(step: Step) -> dict[str, object]:

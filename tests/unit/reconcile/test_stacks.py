@@ -192,3 +192,18 @@ def test_the_state_notes_a_stack_and_destroys_nothing(fleet, ec2, test):
     assert present.run(opts, args, {})["changes"] == {"stack": {"old": None, "new": "shop"}}
     assert stacks(fleet) == {"web1": None if test else "shop", "web2": "shop"}
     assert "only salt-run" in present.run(opts, args, {"allow_destroy": True})["comment"]
+
+
+def test_a_plan_names_the_data_that_a_destroy_deletes_and_is_held_to_that(fleet, ec2, tmp_path):
+    fleet.profile("prod-web", volumes=[{"device": "/dev/sdf", "size": 1}])
+    apply(fleet, map=TWO, stack="shop")
+    path = str(tmp_path / "shop.plan")
+    assert "deletes" not in shown(plan(fleet, map=ONE, save=path, **SHRINK))
+
+    fleet.client().action("delvol_on_destroy", names=["web2"])
+
+    assert "The plan no longer holds" in apply(fleet, 1, plan=path)["error"]
+    assert fleet.writes() == []
+    disks = described(ec2, "web2")["BlockDeviceMappings"]
+    (data,) = (disk["Ebs"]["VolumeId"] for disk in disks if disk["DeviceName"] == "/dev/sdf")
+    assert f"Its destroy deletes {data} (/dev/sdf)." in shown(plan(fleet, map=ONE, **SHRINK))
