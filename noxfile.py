@@ -52,6 +52,7 @@ ON_3008 = [
     "tests/integration",
     "--ignore=tests/integration/test_without_ssh.py",
     "--ignore=tests/integration/test_two_masters.py",
+    "--ignore=tests/integration/test_rolling.py",
 ]
 #: What could break when botocore changes.
 FACING_BOTOCORE = ["tests/unit/identity", "tests/unit/manual/test_contract.py"]

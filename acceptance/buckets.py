@@ -116,7 +116,8 @@ def s3_owner(made: Specimens) -> None:
 def s3_policy(made: Specimens) -> None:
     """The policy that is printed for the records allows each call of the store"""
     account, name = made.site.account, _bucket(made)
-    policy = policies.for_records(Bucket(None, name, "prod/"), account.role_arn.split(":")[1])
+    partition = account.role_arn.split(":")[1]
+    policy = policies.for_records(Bucket(None, name, "prod/"), partition, read_only=False)
     s3, where = account.client("s3", policy), {"Bucket": name, "Key": "prod/holds/one"}
     expect("A missing object", refusal(s3.get_object, **where)[0], "NoSuchKey", "AccessDenied")
     etag = s3.put_object(**where, Body="first", IfNoneMatch="*")["ETag"]

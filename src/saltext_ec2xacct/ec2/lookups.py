@@ -211,11 +211,12 @@ class Lookups:
                 f"{', '.join(zones)}."
             )
 
-    def _subnets_named(self, name: str, where: str) -> dict[str, str]:
-        """Give the zone of each subnet that has this name, by its id."""
+    def _subnets_named(self, name: str, zone: str | None, where: str) -> dict[str, str]:
+        """Give the zone of each subnet that has this name, in one zone or in any, by its id."""
 
         def ask() -> dict[str, str]:
             filters = [query.exactly("tag:Name", name)]
+            filters += [query.exactly("availability-zone", zone)] if zone else []
             found = {
                 query.text(item, "subnetId"): _subnet(item)
                 for item in self._items("DescribeSubnets", "subnetSet", Filters=filters)
@@ -224,18 +225,24 @@ class Lookups:
             self.known.update((("subnet", subnet_id), found[subnet_id]) for subnet_id in found)
             return {subnet_id: subnet.zone for subnet_id, subnet in found.items()}
 
-        return self._needed(("subnets named", name), ask, where)
+        return self._needed(("subnets named", name, zone), ask, where)
 
     def is_only_outside(self, name: str, zone: str, where: str) -> bool:
         """Tell whether some subnet has this name, and none in this zone does."""
-        zones = self._subnets_named(name, where).values()
-        return bool(zones) and zone not in zones
+        inside = self._subnets_named(name, zone, where)
+        return not inside and bool(self._subnets_named(name, None, where))
 
     def subnet_id(self, name: str, zone: str | None, where: str) -> str:
         def ask() -> str:
-            named = self._subnets_named(name, where)
+            named = self._subnets_named(name, zone, where)
             found = [subnet_id for subnet_id in named if zone in (None, named[subnet_id])]
             place = f"{zone} of {self.account}" if zone else self.account
+            if zone and self.is_only_outside(name, zone, where):
+                zones = ", ".join(sorted({*self._subnets_named(name, None, where).values()}))
+                raise ConfigError(
+                    f"{where}: the subnet {name!r} is in {zones}, and availability_zone is {zone}. "
+                    "Correct one of them."
+                )
             if not found:
                 raise ConfigError(
                     f"{where}: no subnet is named {name!r} in {place}. Correct the name, or "

@@ -79,7 +79,7 @@ def for_state(call: Call, name: str, attaching: bool) -> dict[str, query.Item]:
     holders = [
         query.text(attachment, "instanceId")
         for attachment in item.iterfind("attachmentSet/item")
-        if query.text(attachment, "status") != "detached"
+        if query.text(attachment, "status") not in ("detaching", "detached")
     ]
     volume = query.to_dict(item)
     # The state volume_attached would count an attachment to another server as success.

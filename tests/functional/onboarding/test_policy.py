@@ -24,7 +24,7 @@ def test_every_call_of_a_life_cycle_and_of_an_undo_is_allowed(fleet):
         securitygroupname="web",
         availability_zone=subnet["AvailabilityZone"],
         iam_profile="web",
-        spot_config={"spot_price": 1},
+        spot_config={"spot_price": 1, "type": "persistent"},
         network_interfaces=[{"DeviceIndex": 0, "allocate_new_eip": True}],
         volumes=[{"device": "/dev/sdf", "size": 1}],
         del_all_vols_on_destroy=True,
