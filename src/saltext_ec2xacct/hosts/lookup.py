@@ -22,6 +22,9 @@ from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.master.store import Reader
 from saltext_ec2xacct.master.store import Unreadable
 
+#: From this many hosts on, one reading of all records and keys is quicker than a look-up for each.
+_FLEET = 200
+
 
 class _ReadOnce(Reader):
     """Gives each term's records as they first stood, so that one plan sees one state of them."""
@@ -37,6 +40,14 @@ def sources(master: Master, records: Reader | None = None) -> Sources:
     """Give the master's side of the sources, with nothing yet from AWS."""
     records = records or _ReadOnce(master.records)
     return Sources(master.config, records, master.keys, index=master.cache.index())
+
+
+def for_many(master: Master, count: int) -> Sources:
+    """Give the master's side for reading so many hosts. For a fleet, it is read whole and once."""
+    if count < _FLEET:
+        return sources(master)
+    known = sources(master, master.records.snapshot())
+    return dataclasses.replace(known, keys=master.keys.listed())
 
 
 def recorded(known: Sources, terms: Iterable[str]) -> list[Record]:

@@ -1,7 +1,10 @@
 """The master's minion keys, wherever it keeps them. Only a key's exact id is ever touched."""
 
+import dataclasses
 import pathlib
 import shlex
+from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from saltext_ec2xacct import values
@@ -30,6 +33,8 @@ class MinionKeys:
     _store: key_stores.Store
     _cache: MinionCache
     _events: Events
+    #: In a copy that ``listed`` has made, the only ids that have a key in each state.
+    _listed: Mapping[State, Collection[str]] | None = None
 
     @classmethod
     def of(cls, opts: Document) -> "MinionKeys":
@@ -53,6 +58,11 @@ class MinionKeys:
                 f"This master has rejected a key of {minion_id}, and so refuses any minion of that "
                 f"id. To allow one: salt-key -d {shlex.quote(minion_id)}"
             )
+
+    def listed(self) -> "MinionKeys":
+        """Give a copy for reading many ids, which lists the store once and skips those it lacks."""
+        states: tuple[State, ...] = ("accepted", "pending", "rejected")
+        return dataclasses.replace(self, _listed={s: set(self._store.ids(s)) for s in states})
 
     def accepted(self) -> list[str]:
         """List the ids of the accepted keys."""
@@ -148,6 +158,8 @@ class MinionKeys:
             self.remove(minion_id, public_key)
 
     def _read(self, state: State, minion_id: str) -> str | None:
+        if self._listed and minion_id not in self._listed[state]:
+            return None
         return self._store.read(state, minion_id) if values.is_file_name(minion_id) else None
 
     def _tell_deleted(self, minion_id: str) -> None:

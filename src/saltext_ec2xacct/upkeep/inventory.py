@@ -24,7 +24,7 @@ def run(cloud: CloudFiles, args: arguments.Given) -> dict[str, object]:
     hosts: list[Host | None] = [None] * len(listed)
     try:
         master = Master.of(cloud.config)
-        known = lookup.sources(master)
+        known = lookup.for_many(master, len(listed))
         known = dataclasses.replace(known, survey=standbys.hidden(known.records, survey))
         hosts = [join.of_instance(known, found) for found in listed]
         shared = filters.namesakes(known.survey.found)

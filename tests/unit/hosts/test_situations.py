@@ -8,6 +8,7 @@ import pytest
 import salt.cache
 from salt.exceptions import SaltCloudSystemExit
 
+from saltext_ec2xacct.hosts import lookup
 from saltext_ec2xacct.master.records import Record
 from saltext_ec2xacct.runners import ec2xacct
 from saltext_ec2xacct.saltcore import jobs
@@ -241,3 +242,12 @@ def test_a_rename_leaves_a_minion_id_that_does_not_come_from_the_name(fleet):
 
     assert fleet.salt.accepted_keys() == ["ip-10-0-0-1.ec2.internal"]
     assert compile_pillar(fleet, "ip-10-0-0-1.ec2.internal")["ec2xacct"]["tags"] == {"Name": "db1"}
+
+
+def test_a_fleet_that_is_read_whole_gives_the_same_inventory(fleet, monkeypatch):
+    arrange(fleet)
+    one_by_one = upkeep._run(fleet, ec2xacct.inventory)
+
+    monkeypatch.setattr(lookup, "_FLEET", 0)
+
+    assert upkeep._run(fleet, ec2xacct.inventory) == one_by_one
