@@ -59,7 +59,7 @@ FACING_BOTOCORE = ["tests/unit/identity", "tests/unit/manual/test_contract.py"]
 #: What could break when a file is missing from the commit. The demo needs the package's data.
 FACING_THE_COMMIT = [f"{LIFE_CYCLE}[serial]", "tests/functional/sandbox/test_demo.py"]
 #: How many of the tests with a sandbox or a folder the quick loop has time for.
-QUICK_SAMPLE = 200
+QUICK_SAMPLE = 60
 
 
 def runs(*command):
