@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from pytestshellutils.utils import ports
 
 from tests.support import guest as confinement
+from tests.support.deploying import boot_member
 from tests.support.launching import only_prod
 from tests.support.sshd import wait_until
 
@@ -73,16 +74,7 @@ def test_a_key_is_accepted_found_and_removed_where_the_master_looks(
 
     with running(fleet, tmp_path, master, *peers):
         printed = master.run_cli.run("ec2xacct.userdata", "profile=workers").data
-        tags = [{"Key": key, "Value": value} for key, value in printed["tags"].items()]
-        member = ec2.run_instances(
-            ImageId=fleet.aws.image,
-            InstanceType="t3.micro",
-            MinCount=1,
-            MaxCount=1,
-            UserData=printed["userdata"],
-            TagSpecifications=[{"ResourceType": "instance", "Tags": tags}],
-        )["Instances"][0]["InstanceId"]
-        ec2.get_console_output(InstanceId=member)  # Which boots it.
+        member = boot_member(ec2, fleet.aws.image, printed)
 
         made = master.cloud_cli.run("-p", "prod-web", "web1")
         assert made.returncode == 0, made

@@ -7,6 +7,7 @@ import pytest
 import salt.utils.event
 
 from tests.support import guest as confinement
+from tests.support.deploying import boot_member
 from tests.support.fleet import PROD
 from tests.support.launching import only_prod
 from tests.support.sshd import wait_until
@@ -55,16 +56,7 @@ def test_user_data_run_command_and_enrolment_each_give_a_minion(fleet, new_maste
         master.event_listener.unregister_auth_event_handler(master.id)
         fleet.aws.habits.guest = guest
         printed = master.run_cli.run("ec2xacct.userdata", "profile=workers").data
-        tags = [{"Key": key, "Value": value} for key, value in printed["tags"].items()]
-        member = ec2.run_instances(
-            ImageId=fleet.aws.image,
-            InstanceType="t3.micro",
-            MinCount=1,
-            MaxCount=1,
-            UserData=printed["userdata"],
-            TagSpecifications=[{"ResourceType": "instance", "Tags": tags}],
-        )["Instances"][0]["InstanceId"]
-        ec2.get_console_output(InstanceId=member)  # Which boots it.
+        member = boot_member(ec2, fleet.aws.image, printed)
 
         made = master.cloud_cli.run("-y", "-m", path)
         assert made.returncode == 0, made

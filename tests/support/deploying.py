@@ -42,3 +42,18 @@ def resume(fleet, name="web1"):
     config = host_configs.of_profile(master.config, "prod-web", name, {})
     (host,) = lookup.wanted(master, [config], detail=True)
     return create.resume(master, host), master.records.of_instance(host.instance)
+
+
+def boot_member(ec2, image, printed):
+    """Launch and boot a group's member from what ec2xacct.userdata printed, and give its id."""
+    tags = [{"Key": key, "Value": value} for key, value in printed["tags"].items()]
+    member = ec2.run_instances(
+        ImageId=image,
+        InstanceType="t3.micro",
+        MinCount=1,
+        MaxCount=1,
+        UserData=printed["userdata"],
+        TagSpecifications=[{"ResourceType": "instance", "Tags": tags}],
+    )["Instances"][0]["InstanceId"]
+    ec2.get_console_output(InstanceId=member)  # Reading the console boots the guest.
+    return member

@@ -55,7 +55,7 @@ def row(step: Step, result: Result) -> dict[str, object]:
         **sizes,
         **({"size": choice.get("size")} if choice else {}),
         "choice": choice,
-        "status": "failed" if result.verdict not in (None, "skipped") else result.status,
+        "status": _status(result),
         "id": result.instance_id if result.done else planned["id"],
         "replacement": planned["replacement"] if "replace" in result.done else None,
         "ours": planned["ours"] or "adopt" in result.done,
@@ -66,6 +66,11 @@ def row(step: Step, result: Result) -> dict[str, object]:
     }
 
 
+def _status(result: Result) -> str:
+    """Give a host's status in a report, where every verdict but a skip is a failure."""
+    return "failed" if result.verdict not in (None, "skipped") else result.status
+
+
 def notes(step: Step, result: Result) -> list[str]:
     """Give what is worth knowing of a host. What the plan said before a replacement is not."""
     outdated = "replace" in result.done or "recover" in step.acts
@@ -74,10 +79,9 @@ def notes(step: Step, result: Result) -> list[str]:
 
 def _of_destroy(result: Result) -> dict[str, object]:
     """Give what an apply adds to the row of a host that its stack's map has dropped."""
-    status = "failed" if result.verdict not in (None, "skipped") else result.status
     outlived = result.data or {}
     return {
-        "status": status if result.verdict or result.done else "kept",
+        "status": _status(result) if result.verdict or result.done else "kept",
         "applied": [],
         "remaining": [
             *outlived.get("remaining_volumes", ()),

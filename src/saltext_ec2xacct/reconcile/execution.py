@@ -56,7 +56,7 @@ def run(
     ``at_once`` is how many hosts may be down to be replaced.
     """
     results = _before(steps)
-    for result in results.values() if on_failure else ():
+    for result in results.values():
         if result.verdict and on_failure:
             on_failure(result.message)
     due = {s.host.label: s for s in steps if s.acts and not results[s.host.label].verdict}
