@@ -413,7 +413,9 @@ def test_the_next_apply_starts_a_host_that_a_killed_resize_left_stopped(
 
 def test_a_host_that_has_run_since_a_killed_resize_stays_stopped(fleet, ec2, pair):
     instance_id = described(ec2)["InstanceId"]
-    fleet.aws._job(PROD, "us-east-1").instance(instance_id).launch_time -= datetime.timedelta(1)
+    job = fleet.aws._job(PROD, "us-east-1")
+    job.instance(instance_id).launch_time -= datetime.timedelta(1)
+    job.place.rendered.clear()  # The sandbox would otherwise go on listing the earlier time.
     kill_once_stopped(fleet, pair)
     ec2.start_instances(InstanceIds=[instance_id])
     ec2.stop_instances(InstanceIds=[instance_id])
